@@ -11,7 +11,7 @@ test-python:
 
 test-install:
 	@scripts/need git
-	@python=$$(scripts/python-env build) && "$$python" -m pytest -q tests/install
+	@python=$$(scripts/python-env build) && "$$python" -m pytest -q tests/python-install
 
 test-vllm:
 	@tests/vllm/run

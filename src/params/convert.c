@@ -1,7 +1,7 @@
 #include "params/convert.h"
 
 #include "base/limits.h"
-#include "params/json.h"
+#include "text/json.h"
 
 tokdraw_status tkd_wrong_type(const tkd_conversion *c, const char *wanted, const tkd_value *value) {
     return TKD_REFUSE(c->error, "%s takes %s, not %s", c->subject, wanted,
@@ -151,7 +151,7 @@ static bool same_lists(const tkd_lists *a, const tkd_lists *b) {
         if (!same_ids(a->sequences.lists[i], b->sequences.lists[i])) return false;
     }
     for (size_t i = 0; i < a->strings.count; i++) {
-        tkd_string x = a->strings.strings[i], y = b->strings.strings[i];
+        tkd_span x = a->strings.strings[i], y = b->strings.strings[i];
         if (!same_bytes(x.bytes, x.length, y.bytes, y.length, 1)) return false;
     }
     for (size_t i = 0; a->biases && i < a->ids.count + a->sequences.count; i++) {

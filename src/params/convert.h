@@ -2,8 +2,8 @@
 #ifndef TKD_PARAMS_CONVERT_H
 #define TKD_PARAMS_CONVERT_H
 
-#include "params/message.h"
 #include "params/table.h"
+#include "text/message.h"
 
 typedef struct tkd_conversion {
     tkd_param param;

@@ -1,7 +1,7 @@
 /* The types that are made of strings: stop strings, choices and DRY's breakers. */
 #include "params/convert.h"
 
-#include "params/json.h"
+#include "text/json.h"
 
 static bool takes_ids(const tkd_conversion *c) { return c->param == TKD_DRY_SEQUENCE_BREAKERS; }
 
@@ -69,7 +69,7 @@ static tokdraw_status add_item(tkd_conversion *c, const tkd_value *item, tkd_lis
     TKD_TRY(tkd_check_list_bytes(c, *bytes += text.length));
     char *copy = tkd_arena_string(c->arena, text.bytes, text.length);
     if (!copy) return TKD_FAIL_MEMORY(c->error);
-    lists->strings.strings[lists->strings.count++] = (tkd_string){copy, text.length};
+    lists->strings.strings[lists->strings.count++] = (tkd_span){copy, text.length};
     return TOKDRAW_OK;
 }
 
@@ -81,7 +81,7 @@ tokdraw_status tkd_convert_strings(tkd_conversion *c, const tkd_value *value, tk
     if (list.kind != TKD_LIST) list = tkd_list_value(value, 1);
     c->is_unset = !list.count;
 
-    lists->strings.strings = tkd_arena_array(c->arena, list.count, sizeof(tkd_string));
+    lists->strings.strings = tkd_arena_array(c->arena, list.count, sizeof(tkd_span));
     lists->ids.ids = tkd_arena_array(c->arena, takes_ids(c) ? list.count : 0, sizeof(int32_t));
     if (!lists->strings.strings || !lists->ids.ids) return TKD_FAIL_MEMORY(c->error);
     size_t bytes = 0;

@@ -1,6 +1,6 @@
 #include "params/dialects.h"
 
-#include "params/message.h"
+#include "text/message.h"
 
 #include <math.h>
 #include <stdio.h>

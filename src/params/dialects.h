@@ -2,8 +2,8 @@
 #ifndef TKD_PARAMS_DIALECTS_H
 #define TKD_PARAMS_DIALECTS_H
 
-#include "params/span.h"
 #include "params/table.h"
+#include "text/span.h"
 
 /* When an engine samples, and so when it is greedy. `do_sample: true` samples in all of them. */
 typedef enum tkd_sampling {

@@ -2,7 +2,7 @@
 #ifndef TKD_PARAMS_FOREIGN_H
 #define TKD_PARAMS_FOREIGN_H
 
-#include "params/value.h"
+#include "text/value.h"
 
 /* A rule that tokdraw leaves out. It is accepted while it is off. */
 typedef struct tkd_unsupported {

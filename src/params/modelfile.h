@@ -2,7 +2,7 @@
 #ifndef TKD_PARAMS_MODELFILE_H
 #define TKD_PARAMS_MODELFILE_H
 
-#include "params/message.h"
+#include "text/message.h"
 
 /* Whether the first line that is not a comment starts with one of its instructions. */
 bool tkd_is_modelfile(tkd_span text);

@@ -3,8 +3,8 @@
 #define TKD_PARAMS_NAMES_H
 
 #include "params/foreign.h"
-#include "params/message.h"
 #include "params/table.h"
+#include "text/message.h"
 
 typedef enum tkd_name_kind {
     TKD_NAME_PARAMETER,

@@ -1,9 +1,9 @@
 #include "params/preset.h"
 
 #include "base/limits.h"
-#include "params/encoding.h"
-#include "params/json.h"
 #include "params/modelfile.h"
+#include "text/encoding.h"
+#include "text/json.h"
 
 enum { MOST_WARNINGS = 1000 };
 

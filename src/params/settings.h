@@ -1,10 +1,12 @@
 /* Parameters after dialects, synonyms and checks: what a sampler is made from. Every id lies within
- * the vocabulary, and a rule that is off holds its off value. */
+ * the vocabulary, and a rule that is off holds its off value. Strings are terminated too, and none
+ * is empty. */
 #ifndef TKD_PARAMS_SETTINGS_H
 #define TKD_PARAMS_SETTINGS_H
 
 #include "params/vocab.h"
 #include "rules/plan.h"
+#include "text/span.h"
 
 typedef struct tkd_id_list {
     int32_t *ids;
@@ -15,16 +17,6 @@ typedef struct tkd_id_lists {
     tkd_id_list *lists; /* none is empty */
     size_t count;
 } tkd_id_lists;
-
-typedef struct tkd_string {
-    char *bytes; /* terminated, and may hold a zero byte too */
-    size_t length;
-} tkd_string;
-
-typedef struct tkd_strings {
-    tkd_string *strings; /* none is empty */
-    size_t count;
-} tkd_strings;
 
 typedef struct tkd_settings {
     tkd_plan plan;

@@ -3,7 +3,7 @@
 #include <float.h>
 
 static const tkd_lists no_lists;
-static tkd_string usual_breakers[] = {{"\n", 1}, {":", 1}, {"\"", 1}, {"*", 1}};
+static tkd_span usual_breakers[] = {{"\n", 1}, {":", 1}, {"\"", 1}, {"*", 1}};
 static const tkd_lists breaker_lists = {.strings = {usual_breakers, 4}};
 
 /* clang-format off */

@@ -1,5 +1,11 @@
 #include "params/vocab.h"
 
+#include "base/array.h"
+#include "base/limits.h"
+#include "base/sized.h"
+#include "text/message.h"
+
+#include <inttypes.h>
 #include <stdlib.h>
 
 static int compare_ids(const void *a, const void *b) {
@@ -20,4 +26,127 @@ tokdraw_vocab *tkd_vocab_retain(const tokdraw_vocab *vocab) {
     tokdraw_vocab *shared = (tokdraw_vocab *)vocab; /* the count is all that ever changes */
     atomic_fetch_add_explicit(&shared->references, 1, memory_order_relaxed);
     return shared;
+}
+
+static tokdraw_status copy_ids(const tokdraw_vocab *vocab, const char *field, const int32_t *ids,
+                               size_t count, tkd_id_set *set, tokdraw_error *error) {
+    if (!count) return TOKDRAW_OK;
+    if (!ids)
+        return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "%s is NULL, with a count of %zu", field, count);
+    if (count > TKD_MAX_VOCAB) {
+        return TKD_FAIL(error, TOKDRAW_LIMIT, "%s holds %zu ids; the limit is %d", field, count,
+                        TKD_MAX_VOCAB);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (ids[i] >= 0 && ids[i] < vocab->size) continue;
+        return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
+                        "%s: token %" PRId32 " is outside the vocabulary; allowed: 0 to %" PRId32,
+                        field, ids[i], vocab->size - 1);
+    }
+    int32_t *copy = malloc(count * sizeof *copy);
+    if (!copy) return TKD_FAIL_MEMORY(error);
+    *set = tkd_id_set_from(memcpy(copy, ids, count * sizeof *copy), count);
+    return TOKDRAW_OK;
+}
+
+/* A NULL text is an empty one. */
+static tokdraw_status measure_texts(const tokdraw_vocab_spec *spec, size_t *offsets,
+                                    tokdraw_error *error) {
+    offsets[0] = 0;
+    for (size_t i = 0; i < spec->token_count; i++) {
+        const char *text = spec->texts[i];
+        size_t length = spec->text_lengths ? spec->text_lengths[i] : text ? strlen(text) : 0;
+        if (!text && length) {
+            return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "texts[%zu] is NULL, with a length of %zu", i,
+                            length);
+        }
+        if (length > SIZE_MAX / 2 - offsets[i]) return TKD_FAIL_MEMORY(error);
+        offsets[i + 1] = offsets[i] + length;
+    }
+    return TOKDRAW_OK;
+}
+
+static tokdraw_status copy_texts(tokdraw_vocab *vocab, const tokdraw_vocab_spec *spec,
+                                 tokdraw_error *error) {
+    vocab->offsets = malloc((spec->token_count + 1) * sizeof *vocab->offsets);
+    if (!vocab->offsets) return TKD_FAIL_MEMORY(error);
+    TKD_TRY(measure_texts(spec, vocab->offsets, error));
+    vocab->bytes = malloc(vocab->offsets[spec->token_count] + 1);
+    if (!vocab->bytes) return TKD_FAIL_MEMORY(error);
+
+    size_t capacity = 0;
+    tkd_id_set *newlines = &vocab->newline_ids;
+    for (size_t i = 0; i < spec->token_count; i++) {
+        size_t length = vocab->offsets[i + 1] - vocab->offsets[i];
+        if (length) memcpy(vocab->bytes + vocab->offsets[i], spec->texts[i], length);
+        if (length != 1 || spec->texts[i][0] != '\n') continue;
+        if (!TKD_RESERVE(newlines->ids, capacity, newlines->count + 1))
+            return TKD_FAIL_MEMORY(error);
+        newlines->ids[newlines->count++] = (int32_t)i;
+    }
+    return TOKDRAW_OK;
+}
+
+static tokdraw_status read_spec(const tokdraw_vocab_spec *given, tokdraw_vocab_spec *spec,
+                                tokdraw_error *error) {
+    if (!given || given->size < TKD_END_OF(tokdraw_vocab_spec, text_lengths)) {
+        return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
+                        "the vocabulary's spec is %s; start from TOKDRAW_VOCAB_SPEC_INIT",
+                        given ? "too small" : "NULL");
+    }
+    tkd_read_sized(spec, sizeof *spec, given, given->size);
+    if (!spec->token_count) {
+        return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "a vocabulary needs at least one token");
+    }
+    if (spec->token_count > TKD_MAX_VOCAB) {
+        return TKD_FAIL(error, TOKDRAW_LIMIT, "a vocabulary of %zu tokens is past the limit of %d",
+                        spec->token_count, TKD_MAX_VOCAB);
+    }
+    return TOKDRAW_OK;
+}
+
+static tokdraw_status fill(tokdraw_vocab *vocab, const tokdraw_vocab_spec *spec,
+                           tokdraw_error *error) {
+    vocab->size = (int32_t)spec->token_count;
+    TKD_TRY(copy_ids(vocab, "end_ids", spec->end_ids, spec->end_count, &vocab->end_ids, error));
+    TKD_TRY(copy_ids(vocab, "special_ids", spec->special_ids, spec->special_count,
+                     &vocab->special_ids, error));
+    return spec->texts ? copy_texts(vocab, spec, error) : TOKDRAW_OK;
+}
+
+static void destroy(tokdraw_vocab *vocab) {
+    free(vocab->end_ids.ids);
+    free(vocab->special_ids.ids);
+    free(vocab->newline_ids.ids);
+    free(vocab->bytes);
+    free(vocab->offsets);
+    free(vocab);
+}
+
+tokdraw_vocab *tokdraw_vocab_new(const tokdraw_vocab_spec *spec, tokdraw_error *error) {
+    tokdraw_vocab_spec own;
+    if (read_spec(spec, &own, error)) return NULL;
+    tokdraw_vocab *vocab = calloc(1, sizeof *vocab);
+    if (!vocab) {
+        (void)TKD_FAIL_MEMORY(error);
+        return NULL;
+    }
+    atomic_init(&vocab->references, 1);
+    if (!fill(vocab, &own, error)) return vocab;
+    destroy(vocab);
+    return NULL;
+}
+
+void tokdraw_vocab_free(tokdraw_vocab *vocab) {
+    if (vocab && atomic_fetch_sub_explicit(&vocab->references, 1, memory_order_acq_rel) == 1) {
+        destroy(vocab);
+    }
+}
+
+size_t tokdraw_vocab_size(const tokdraw_vocab *vocab) { return (size_t)vocab->size; }
+
+const char *tokdraw_vocab_text(const tokdraw_vocab *vocab, int32_t token, size_t *length) {
+    bool known = vocab->offsets && token >= 0 && token < vocab->size;
+    if (length) *length = known ? vocab->offsets[token + 1] - vocab->offsets[token] : 0;
+    return known ? vocab->bytes + vocab->offsets[token] : NULL;
 }

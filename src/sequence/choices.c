@@ -11,7 +11,7 @@ typedef struct byte_filter {
     uint32_t pairs[256][256 / 32];
 } byte_filter;
 
-static void filter_add(byte_filter *filter, tkd_string string) {
+static void filter_add(byte_filter *filter, tkd_span string) {
     const unsigned char *bytes = (const unsigned char *)string.bytes;
     for (size_t i = 0; i < string.length; i++) {
         filter->bytes[bytes[i]] = true;

@@ -19,7 +19,7 @@ typedef struct tkd_state {
 typedef struct tkd_finish {
     tokdraw_finish_reason reason;
     int32_t stop_token;
-    const tkd_string *stop_string;
+    const tkd_span *stop_string;
     size_t cut;         /* the raw bytes that the stop string takes off the end */
     size_t text_length; /* with all that was held back */
 } tkd_finish;

@@ -2,7 +2,7 @@
 #include "fuzz/targets.h"
 
 #include "formats/logits.h"
-#include "fuzz/promises.h"
+#include "fuzz/invariants.h"
 #include "support/check.h"
 
 #include <stdlib.h>

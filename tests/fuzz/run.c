@@ -3,7 +3,7 @@
 
 #include "cli/draw.h"
 #include "cli/run_job.h"
-#include "fuzz/promises.h"
+#include "fuzz/invariants.h"
 #include "support/check.h"
 
 #include <stdlib.h>

@@ -8,7 +8,7 @@
 
 #ifdef TOKDRAW_HAVE_ENGINE
 
-#include "fuzz/promises.h"
+#include "fuzz/invariants.h"
 #include "server/request.h"
 
 static server owner = {.model_name = "test", .chat_template = "chatml", .defaults = (char[]){"{}"}};

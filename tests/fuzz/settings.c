@@ -3,7 +3,7 @@
 
 #include "formats/gguf.h"
 #include "formats/preset.h"
-#include "fuzz/promises.h"
+#include "fuzz/invariants.h"
 #include "support/check.h"
 
 #include <stdlib.h>

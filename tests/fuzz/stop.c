@@ -3,7 +3,7 @@
  * strings. Then come three bytes of settings, and a byte for each move. */
 #include "fuzz/targets.h"
 
-#include "fuzz/promises.h"
+#include "fuzz/invariants.h"
 #include "support/check.h"
 #include "support/random_generation.h"
 

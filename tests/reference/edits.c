@@ -105,7 +105,7 @@ static float apply_length_decay(reference_history history, int32_t token, float 
 /* Whether the bytes of the tokens up to `last` hold `string`, ending `spare` bytes before the end
  * of that token. */
 static bool string_ends_at(const tokdraw_vocab *vocab, const int32_t *tokens, size_t last,
-                           size_t spare, tkd_string string) {
+                           size_t spare, tkd_span string) {
     size_t left = string.length < 40 ? string.length : 40;
     for (size_t i = last + 1; i-- > 0; spare = 0) {
         size_t length;

@@ -8,13 +8,13 @@ static void append(reference_bytes *text, const char *bytes, size_t length) {
     text->length += length;
 }
 
-static bool begins_with(tkd_string string, const char *bytes, size_t length) {
+static bool begins_with(tkd_span string, const char *bytes, size_t length) {
     return string.length >= length && (length == 0 || !memcmp(string.bytes, bytes, length));
 }
 
-static const tkd_string *find_string(tkd_strings strings, const char *bytes, size_t length) {
+static const tkd_span *find_string(tkd_strings strings, const char *bytes, size_t length) {
     for (size_t i = 0; i < strings.count; i++) {
-        const tkd_string *string = &strings.strings[i];
+        const tkd_span *string = &strings.strings[i];
         if (string->length == length && begins_with(*string, bytes, length)) return string;
     }
     return NULL;
@@ -115,7 +115,7 @@ bool reference_is_choice(reference_history history, const reference_bytes *text)
 }
 
 /* The token's length if it may be written and `rest` begins with it, else 0. */
-static size_t opening_length(reference_history history, tkd_string rest, int32_t token) {
+static size_t opening_length(reference_history history, tkd_span rest, int32_t token) {
     size_t length;
     const char *bytes = tokdraw_vocab_text(history.vocab, token, &length);
     bool opens = begins_with(rest, bytes, length) && !is_hidden(history, token) &&
@@ -125,14 +125,14 @@ static size_t opening_length(reference_history history, tkd_string rest, int32_t
 }
 
 /* Whether `rest` can be spelled by tokens, of which the first is `token`. */
-static bool spells(reference_history history, tkd_string rest, int32_t token) {
+static bool spells(reference_history history, tkd_span rest, int32_t token) {
     if (rest.length > REFERENCE_TEXT_CAPACITY) abort();
     size_t first = opening_length(history, rest, token);
     if (first == 0) return false;
     bool reached[REFERENCE_TEXT_CAPACITY + 1] = {0};
     reached[first] = true;
     for (size_t at = first; at < rest.length; at++) {
-        tkd_string left = {rest.bytes + at, rest.length - at};
+        tkd_span left = {rest.bytes + at, rest.length - at};
         for (int32_t next = 0; reached[at] && next < history.vocab->size; next++) {
             reached[at + opening_length(history, left, next)] = true;
         }
@@ -143,9 +143,9 @@ static bool spells(reference_history history, tkd_string rest, int32_t token) {
 bool reference_leads_to_choice(reference_history history, const reference_bytes *text,
                                int32_t token) {
     for (size_t i = 0; i < history.settings->choices.count; i++) {
-        tkd_string choice = history.settings->choices.strings[i];
+        tkd_span choice = history.settings->choices.strings[i];
         if (!begins_with(choice, text->bytes, text->length)) continue;
-        tkd_string rest = {choice.bytes + text->length, choice.length - text->length};
+        tkd_span rest = {choice.bytes + text->length, choice.length - text->length};
         if (spells(history, rest, token)) return true;
     }
     return false;
@@ -161,11 +161,11 @@ static bool is_final_choice(reference_history history, const reference_bytes *te
 /* ---- Stopping ------------------------------------------------------------------------------- */
 
 /* Cuts the text at the first stop string that ends after `from`: the longest of those. */
-static const tkd_string *cut_at_stop(const tkd_settings *settings, reference_bytes *raw,
-                                     size_t from) {
+static const tkd_span *cut_at_stop(const tkd_settings *settings, reference_bytes *raw,
+                                   size_t from) {
     for (size_t end = from + 1; end <= raw->length; end++) {
         for (size_t start = 0; start < end; start++) {
-            const tkd_string *stop = find_string(settings->stop, raw->bytes + start, end - start);
+            const tkd_span *stop = find_string(settings->stop, raw->bytes + start, end - start);
             if (!stop) continue;
             raw->length = settings->include_stop_str_in_output ? end : start;
             return stop;
@@ -179,7 +179,7 @@ static size_t safe_length(const tkd_settings *settings, const reference_bytes *r
     if (settings->include_stop_str_in_output) return raw->length;
     for (size_t start = 0; start < raw->length; start++) {
         for (size_t i = 0; i < settings->stop.count; i++) {
-            tkd_string stop = settings->stop.strings[i];
+            tkd_span stop = settings->stop.strings[i];
             size_t length = raw->length - start;
             if (stop.length > length && begins_with(stop, raw->bytes + start, length)) return start;
         }

@@ -22,7 +22,7 @@ typedef struct reference_bytes {
 typedef struct reference_outcome {
     tokdraw_finish_reason finish_reason;
     int32_t stop_token;
-    const tkd_string *stop_string;
+    const tkd_span *stop_string;
     reference_bytes text; /* all that may be shown */
 } reference_outcome;
 

@@ -245,7 +245,7 @@ static bool edits_agree(rng *random, const tokdraw_sequence *sequence) {
 bool agrees_with_reference(rng *random, const tokdraw_sequence *sequence, bool abandoned) {
     tokdraw_sequence_info info = info_of(sequence);
     reference_outcome expected = reference_text(history_of(sequence), abandoned);
-    const tkd_string *stop = expected.stop_string;
+    const tkd_span *stop = expected.stop_string;
     if (info.finish_reason != expected.finish_reason || info.stop_token != expected.stop_token ||
         info.stop_string != (stop ? stop->bytes : NULL) ||
         info.stop_string_length != (stop ? stop->length : 0) ||

@@ -1,10 +1,10 @@
 /* The core's JSON and number readers. */
-#include "params/json.h"
-#include "params/message.h"
-#include "params/number.h"
 #include "support/check.h"
 #include "support/params.h"
 #include "support/random.h"
+#include "text/json.h"
+#include "text/message.h"
+#include "text/number.h"
 
 #include <fenv.h>
 #include <float.h>

@@ -1,9 +1,9 @@
 /* Preset files of each kind, also as editors save them and with damage. */
-#include "params/span.h"
 #include "support/allocations.h"
 #include "support/check.h"
 #include "support/params.h"
 #include "support/random.h"
+#include "text/span.h"
 
 #include <stdio.h>
 #include <stdlib.h>

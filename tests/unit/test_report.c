@@ -1,8 +1,8 @@
 /* The report's params mean what the settings meant, whatever they were. */
-#include "params/span.h"
 #include "support/check.h"
 #include "support/params.h"
 #include "support/random.h"
+#include "text/span.h"
 
 #include <stdlib.h>
 

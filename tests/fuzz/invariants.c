@@ -1,4 +1,4 @@
-#include "fuzz/promises.h"
+#include "fuzz/invariants.h"
 
 #include "formats/span.h"
 #include "formats/text.h"

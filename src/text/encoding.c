@@ -1,4 +1,4 @@
-#include "params/encoding.h"
+#include "text/encoding.h"
 
 typedef enum encoding { UTF_8, UTF_16_LITTLE, UTF_16_BIG, WINDOWS_1252 } encoding;
 

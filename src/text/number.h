@@ -1,8 +1,8 @@
 /* Decimal numbers in and out, correctly rounded whatever the host's locale and rounding mode. */
-#ifndef TKD_PARAMS_NUMBER_H
-#define TKD_PARAMS_NUMBER_H
+#ifndef TKD_TEXT_NUMBER_H
+#define TKD_TEXT_NUMBER_H
 
-#include "params/value.h"
+#include "text/value.h"
 
 /* Reads all of `text`: JSON's numbers, and also "+1", ".5", "1.", "inf", "-Infinity" and "NaN".
  * Digits alone stay an exact integer while they fit 64 bits. */

@@ -1,9 +1,9 @@
-#include "params/json.h"
+#include "text/json.h"
 
 #include "base/array.h"
 #include "base/limits.h"
-#include "params/message.h"
-#include "params/number.h"
+#include "text/message.h"
+#include "text/number.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
-# make test-gate  the headers, the exported symbols, the ABI and the direction of includes
+# make test-interface  the headers, the exported symbols, the ABI and the direction of includes
 # make abi        accept today's symbols and ABI as the baseline
 
-.PHONY: test-gate abi abi-dump
+.PHONY: test-interface abi abi-dump
 
-test-gate abi abi-dump: BUILD = build-abi
+test-interface abi abi-dump: BUILD = build-abi
 
 # Unoptimised, since only the types matter. The options leave out every path of this machine.
 abi-dump:
@@ -17,8 +17,8 @@ abi-dump:
 	@nm -D --defined-only --format=just-symbols $(BUILD)/libtokdraw.so | LC_ALL=C sort >$(BUILD)/symbols.txt
 
 abi: abi-dump
-	cp $(BUILD)/libtokdraw.abi $(BUILD)/symbols.txt tests/gate/
+	cp $(BUILD)/libtokdraw.abi $(BUILD)/symbols.txt tests/interface/
 
-test-gate: abi-dump
+test-interface: abi-dump
 	@scripts/need g++ clang git python3
-	@TOKDRAW_ABI_DUMP=$(BUILD) python3 -m unittest discover -v -s tests/gate
+	@TOKDRAW_ABI_DUMP=$(BUILD) python3 -m unittest discover -v -s tests/interface

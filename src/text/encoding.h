@@ -1,8 +1,8 @@
 /* Text files as editors and shells save them. */
-#ifndef TKD_PARAMS_ENCODING_H
-#define TKD_PARAMS_ENCODING_H
+#ifndef TKD_TEXT_ENCODING_H
+#define TKD_TEXT_ENCODING_H
 
-#include "params/message.h"
+#include "text/message.h"
 
 /* Replaces `text` by a copy in UTF-8, with LF line ends and no byte-order mark. It may be UTF-8 or
  * UTF-16; anything else is taken for Windows-1252, with a warning. */

@@ -1,6 +1,6 @@
 /* Memory that is handed out in pieces and freed all at once. */
-#ifndef TKD_PARAMS_ARENA_H
-#define TKD_PARAMS_ARENA_H
+#ifndef TKD_TEXT_ARENA_H
+#define TKD_TEXT_ARENA_H
 
 #include <stddef.h>
 

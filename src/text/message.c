@@ -1,6 +1,6 @@
-#include "params/message.h"
+#include "text/message.h"
 
-#include "params/number.h"
+#include "text/number.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -119,10 +119,10 @@ void tkd_warn(tkd_warnings *warnings, const char *format, ...) {
 
 tkd_strings tkd_list_warnings(const tkd_warnings *warnings) {
     size_t count = warnings->count;
-    tkd_string *texts = tkd_arena_array(warnings->arena, count, sizeof *texts);
+    tkd_span *texts = tkd_arena_array(warnings->arena, count, sizeof *texts);
     if (!texts || warnings->out_of_memory) return (tkd_strings){0};
     for (const tkd_warning *warning = warnings->newest; warning; warning = warning->older) {
-        texts[--count] = (tkd_string){warning->text, strlen(warning->text)};
+        texts[--count] = (tkd_span){warning->text, strlen(warning->text)};
     }
     return (tkd_strings){texts, warnings->count};
 }

@@ -1,4 +1,4 @@
-#include "params/arena.h"
+#include "text/arena.h"
 
 #include <stdalign.h>
 #include <stdint.h>

@@ -1,9 +1,9 @@
 #include "base/float_mode.h"
 #include "base/limits.h"
 #include "params/builder.h"
-#include "params/json.h"
 #include "params/preset.h"
 #include "params/report.h"
+#include "text/json.h"
 
 #include <stdlib.h>
 

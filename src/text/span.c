@@ -1,4 +1,4 @@
-#include "params/span.h"
+#include "text/span.h"
 
 tkd_span tkd_trim(tkd_span span) {
     while (span.length && tkd_is_one_of(span.bytes[0], TKD_SPACE)) span = tkd_span_after(span, 1);

@@ -113,7 +113,7 @@ void tokdraw_sequence_free(tokdraw_sequence *sequence) {
 /* ---- Reading and setting -------------------------------------------------------------------- */
 
 void tokdraw_sequence_get_info(const tokdraw_sequence *sequence, tokdraw_sequence_info *info) {
-    const tkd_string *stop_string = sequence->finish.stop_string;
+    const tkd_span *stop_string = sequence->finish.stop_string;
     tokdraw_sequence_info own = {
         .size = sizeof own,
         .seed = sequence->seed,

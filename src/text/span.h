@@ -1,6 +1,6 @@
 /* Runs of bytes, read without the locale. */
-#ifndef TKD_PARAMS_SPAN_H
-#define TKD_PARAMS_SPAN_H
+#ifndef TKD_TEXT_SPAN_H
+#define TKD_TEXT_SPAN_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -12,12 +12,17 @@ typedef struct tkd_span {
     size_t length;
 } tkd_span;
 
+typedef struct tkd_strings {
+    tkd_span *strings;
+    size_t count;
+} tkd_strings;
+
 #define TKD_SPACE " \t\r\n"
 
 static inline tkd_span tkd_span_of(const char *text) { return (tkd_span){text, strlen(text)}; }
 
-static inline tkd_span tkd_span_after(tkd_span span, size_t count) {
-    return (tkd_span){span.bytes + count, span.length - count};
+static inline tkd_span tkd_span_after(tkd_span text, size_t count) {
+    return (tkd_span){text.bytes + count, text.length - count};
 }
 
 static inline bool tkd_is_one_of(char c, const char *set) { return c && strchr(set, c); }

@@ -1,8 +1,8 @@
 /* A value as it was given, in JSON's shapes, before a parameter's type is applied to it. */
-#ifndef TKD_PARAMS_VALUE_H
-#define TKD_PARAMS_VALUE_H
+#ifndef TKD_TEXT_VALUE_H
+#define TKD_TEXT_VALUE_H
 
-#include "params/span.h"
+#include "text/span.h"
 
 typedef enum tkd_kind {
     TKD_NULL,

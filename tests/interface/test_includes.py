@@ -10,17 +10,17 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 
 # Each part, and the others that it may include.
-BELOW_BACK_ENDS = ["src/base", "src/rules", "src/params", "src/sequence", "src/batch"]
+BELOW_BACK_ENDS = ["src/base", "src/rules", "src/text", "src/params", "src/sequence", "src/batch"]
 MAY_INCLUDE = {
     "include": [],
     "src/base": [],
     "src/rules": [],
-    "src/params": BELOW_BACK_ENDS[:2],
-    "src/sequence": BELOW_BACK_ENDS[:3],
-    "src/batch": BELOW_BACK_ENDS[:4],
+    "src/text": ["src/base"],
+    "src/params": BELOW_BACK_ENDS[:3],
+    "src/sequence": BELOW_BACK_ENDS[:4],
+    "src/batch": BELOW_BACK_ENDS[:5],
     "src/cpu": BELOW_BACK_ENDS,
     "src/cuda": BELOW_BACK_ENDS,
-    "src/api": [*BELOW_BACK_ENDS, "src/cpu"],
     "programs/formats": [],
     "programs/cli": ["programs/formats"],
     "programs/engine": ["programs/formats", "programs/cli"],

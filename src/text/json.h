@@ -1,10 +1,10 @@
 /* JSON as programs and people write it: with Python's Infinity and NaN, a byte-order mark,
  * comments, trailing commas and literals in any case. */
-#ifndef TKD_PARAMS_JSON_H
-#define TKD_PARAMS_JSON_H
+#ifndef TKD_TEXT_JSON_H
+#define TKD_TEXT_JSON_H
 
-#include "params/arena.h"
-#include "params/value.h"
+#include "text/arena.h"
+#include "text/value.h"
 #include "tokdraw.h"
 
 /* Reads one value in linear time. It points into `text` and `arena`. What follows it goes to

@@ -1,6 +1,6 @@
 /* What must hold whatever the input was. */
-#ifndef TESTS_FUZZ_PROMISES_H
-#define TESTS_FUZZ_PROMISES_H
+#ifndef TESTS_FUZZ_INVARIANTS_H
+#define TESTS_FUZZ_INVARIANTS_H
 
 #include "tokdraw.h"
 

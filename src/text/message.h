@@ -1,12 +1,11 @@
 /* Errors and warnings about settings. Whatever a user wrote is shown escaped and shortened, so a
  * message is always one line of valid UTF-8 that is safe to print. */
-#ifndef TKD_PARAMS_MESSAGE_H
-#define TKD_PARAMS_MESSAGE_H
+#ifndef TKD_TEXT_MESSAGE_H
+#define TKD_TEXT_MESSAGE_H
 
 #include "base/error.h"
-#include "params/arena.h"
-#include "params/settings.h"
-#include "params/value.h"
+#include "text/arena.h"
+#include "text/value.h"
 
 #define TKD_REFUSE(error, ...) TKD_FAIL((error), TOKDRAW_BAD_PARAMETER, __VA_ARGS__)
 

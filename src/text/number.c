@@ -1,4 +1,4 @@
-#include "params/number.h"
+#include "text/number.h"
 
 #include "base/float_mode.h"
 

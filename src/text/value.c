@@ -1,6 +1,6 @@
-#include "params/value.h"
+#include "text/value.h"
 
-#include "params/number.h"
+#include "text/number.h"
 
 #include <math.h>
 
