@@ -1,10 +1,5 @@
 # The front door to the CMake build. Each target installs what it lacks, and says so.
-#
-#   make         the libraries and build/tokdraw
-#   make demo    sample real model logits under several settings
-#   make test    the C tests and the program's tests
-#   make lint    the formatters and linters
-#   make clean
+# `make help` lists the targets that are written as `name: ## what it does`.
 #
 # BUILD names another build folder, CMAKE_FLAGS adds to the configuration, JOBS limits parallel work.
 
@@ -16,30 +11,34 @@ PACKAGES = gcc libc6-dev cmake ninja-build libjansson-dev libyaml-dev
 CONFIGURE = cmake -S . -B $(BUILD) -G Ninja --log-level=NOTICE $(CMAKE_FLAGS)
 COMPILE = cmake --build $(BUILD) $(if $(JOBS),--parallel $(JOBS))
 
-.PHONY: all demo test lint clean
+.PHONY: all help demo test lint clean
 # The targets share one build folder; Ninja does the parallel work.
 .NOTPARALLEL:
 
-all:
+all: ## the libraries and build/tokdraw (the default)
 	@scripts/need $(PACKAGES)
 	@$(CONFIGURE)
 	@$(COMPILE) --target tokdraw_static tokdraw_shared tokdraw_program
 
-demo: all
+help: ## this list
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { if (FILENAME != last && last) print ""; last = FILENAME; \
+	    printf "make %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: all ## sample real model logits under several settings
 	@scripts/demo $(BUILD)/tokdraw
 
-test:
+test: ## the C tests and the program's tests
 	@scripts/need $(PACKAGES) libcmocka-dev python3
 	@$(CONFIGURE) -DTOKDRAW_TESTS=ON
 	@$(COMPILE)
 	@python3 scripts/run_tests.py $(BUILD)
 
-lint:
+lint: ## the formatters and linters
 	@scripts/need $(PACKAGES) libcmocka-dev git clang-format clang-tidy python3 python3-venv
 	@$(CONFIGURE) -DTOKDRAW_TESTS=ON
 	@scripts/lint $(BUILD)
 
-clean:
+clean: ## remove every build folder
 	rm -rf build build-*/
 
 # Optional parts bring their own targets. A build folder may hold a copy of the sources.

@@ -1,8 +1,6 @@
-# make test-llama    the llama.cpp adapter, against the real libllama
-
 .PHONY: test-llama
 
-test-llama:
+test-llama: ## test the llama.cpp adapter against the real libllama
 	@scripts/need $(PACKAGES) libcmocka-dev clang-tidy
 	@$(CONFIGURE)
 	@$(COMPILE) --target tokdraw_static

@@ -1,23 +1,18 @@
-# make test-python    the Python package, the transformers adapter and their examples
-# make test-install   install the package from a wheel, the sdist and a git URL
-# make test-vllm      the vLLM adapters, against vLLM's own wheel
-# make bench-python   what a call from Python adds, and `generate` with and without tokdraw
-
 .PHONY: test-python test-install test-vllm bench-python
 
-test-python:
+test-python: ## test the Python package, the transformers adapter and their examples
 	@python=$$(scripts/python-env gguf jsonschema llguidance mypy) && \
 	    OMP_NUM_THREADS=1 "$$python" -m pytest -q tests/python
 
-test-install:
+test-install: ## install the Python package from a wheel, the sdist and a git URL
 	@scripts/need git
 	@python=$$(scripts/python-env build) && "$$python" -m pytest -q tests/python-install
 
-test-vllm:
+test-vllm: ## test the vLLM adapters against vLLM's own wheel
 	@tests/vllm/run
 
 # The baseline links the very library that the extension does.
-bench-python:
+bench-python: ## what a call from Python adds, and `generate` with and without tokdraw
 	@python=$$(scripts/python-env) && \
 	    $(CC) -O2 -shared -fPIC -Iinclude python/bench/baseline.c build/python/libtokdraw.a \
 	        -lm -pthread -o build/python/baseline.so && \

@@ -1,10 +1,7 @@
-# make test-faults   the library and the program past their limits, and in a Turkish locale
-# make test-threads  the tests that start threads, under ThreadSanitizer
-
 .PHONY: test-faults test-threads
 
 test-faults: export LOCPATH = $(abspath $(BUILD))/locales
-test-faults:
+test-faults: ## test the library and the program past their limits, and in a Turkish locale
 	@scripts/need $(PACKAGES) libcmocka-dev python3 locales
 	@$(CONFIGURE) -DTOKDRAW_TESTS=ON
 	@$(COMPILE) --target tokdraw_program faults_limits faults_locale
@@ -18,7 +15,7 @@ THREADED_TESTS = test_tour test_batch test_sequence
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 test-threads: BUILD = build-threads
-test-threads:
+test-threads: ## the tests that start threads, under ThreadSanitizer
 	@scripts/need $(PACKAGES) libcmocka-dev
 	@$(CONFIGURE) -DTOKDRAW_TESTS=ON -DTOKDRAW_PROGRAMS=OFF -DTOKDRAW_SANITIZE=thread \
 	    -DCMAKE_C_FLAGS_RELEASE=-O1

@@ -1,6 +1,3 @@
-# make test-interface  the headers, the exported symbols, the ABI and the direction of includes
-# make abi        accept today's symbols and ABI as the baseline
-
 .PHONY: test-interface abi abi-dump
 
 test-interface abi abi-dump: BUILD = build-abi
@@ -16,9 +13,9 @@ abi-dump:
 	    --no-parameter-names --type-id-style hash --out-file $(BUILD)/libtokdraw.abi $(BUILD)/libtokdraw.so
 	@nm -D --defined-only --format=just-symbols $(BUILD)/libtokdraw.so | LC_ALL=C sort >$(BUILD)/symbols.txt
 
-abi: abi-dump
+abi: abi-dump ## accept today's symbols and ABI as the baseline
 	cp $(BUILD)/libtokdraw.abi $(BUILD)/symbols.txt tests/interface/
 
-test-interface: abi-dump
+test-interface: abi-dump ## test the headers, the exported symbols, the ABI and the direction of includes
 	@scripts/need g++ clang git python3
 	@TOKDRAW_ABI_DUMP=$(BUILD) python3 -m unittest discover -v -s tests/interface
