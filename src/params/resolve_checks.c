@@ -88,6 +88,9 @@ tokdraw_status tkd_check_values(tkd_resolved *r) {
         TKD_TRY(tkd_cannot_use(r, TKD_THINKING_BUDGET,
                                "needs thinking_start_ids and thinking_end_ids"));
     }
+    if (r->origins[TKD_THINKING_MESSAGE_IDS] && !r->origins[TKD_THINKING_END_IDS]) {
+        TKD_TRY(tkd_cannot_use(r, TKD_THINKING_MESSAGE_IDS, "needs thinking_end_ids"));
+    }
     warn_of_idle_features(r);
     return TOKDRAW_OK;
 }

@@ -248,6 +248,7 @@ static void fill_bans(compiler *c, tkd_settings *s) {
     s->thinking_budget = count_of(c, TKD_THINKING_BUDGET);
     s->thinking_start_ids = copy_ids(c, lists(c, TKD_THINKING_START_IDS)->ids);
     s->thinking_end_ids = copy_ids(c, lists(c, TKD_THINKING_END_IDS)->ids);
+    s->thinking_message_ids = copy_ids(c, lists(c, TKD_THINKING_MESSAGE_IDS)->ids);
 }
 
 static void fill_stopping(compiler *c, tkd_settings *s) {
@@ -256,6 +257,9 @@ static void fill_stopping(compiler *c, tkd_settings *s) {
     s->stop_token_ids = id_set(c, TKD_STOP_TOKEN_IDS);
     s->stop = copy_strings(c, lists(c, TKD_STOP)->strings);
     s->include_stop_str_in_output = flag(c, TKD_INCLUDE_STOP_STR_IN_OUTPUT);
+    s->include_stop_token_in_output = flag(c, TKD_INCLUDE_STOP_TOKEN_IN_OUTPUT);
+    s->stop_ties = (int)integer(c, TKD_STOP_TIES);
+    s->fresh_text = (int)integer(c, TKD_FRESH_TEXT);
     s->skip_special_tokens = flag(c, TKD_SKIP_SPECIAL_TOKENS);
     s->min_tokens = flag(c, TKD_MIN_TOKENS) ? count_of(c, TKD_MIN_TOKENS) : -1;
     s->min_length = flag(c, TKD_MIN_LENGTH) ? count_of(c, TKD_MIN_LENGTH) : -1;

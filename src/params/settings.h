@@ -18,6 +18,8 @@ typedef struct tkd_id_lists {
     size_t count;
 } tkd_id_lists;
 
+enum { TKD_STOP_LONGEST, TKD_STOP_FIRST };
+
 typedef struct tkd_settings {
     tkd_plan plan;
     bool greedy; /* the seed cannot change the token */
@@ -64,14 +66,16 @@ typedef struct tkd_settings {
     tkd_id_set forced_eos_ids;
     int32_t forced_bos_id;   /* -1 when off */
     int64_t thinking_budget; /* -1 when off */
-    tkd_id_list thinking_start_ids, thinking_end_ids;
+    tkd_id_list thinking_start_ids, thinking_end_ids, thinking_message_ids;
 
     tkd_id_set end_ids; /* the vocabulary's and eos_token_id, also under ignore_eos */
     bool ignore_eos;
     tkd_id_set stop_token_ids;
     tkd_strings stop;
-    bool include_stop_str_in_output;
+    int stop_ties;
+    bool include_stop_str_in_output, include_stop_token_in_output;
     bool skip_special_tokens;
+    int fresh_text; /* -1 when unset */
     /* -1 when off. A _length counts the prompt, and is off if its _tokens was given. */
     int64_t min_tokens, max_tokens, min_length, max_length;
 

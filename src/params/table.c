@@ -248,6 +248,9 @@ const tkd_row tkd_table[TKD_PARAM_COUNT] = {
     [TKD_THINKING_END_IDS] = {NAMED("thinking_end_ids", ""),
         UNSET_LIST(IDS, "ids"), FEATURE(THINKING),
         HELP("The tokens that close the model's thinking.")},
+    [TKD_THINKING_MESSAGE_IDS] = {NAMED("thinking_message_ids", "reasoning_budget_message_ids"),
+        LIST(IDS, "ids"), FEATURE(THINKING),
+        HELP("Tokens forced before thinking_end_ids when the budget is spent.")},
 #undef GROUP
 
 #define GROUP "Stopping and text"
@@ -273,6 +276,9 @@ const tkd_row tkd_table[TKD_PARAM_COUNT] = {
         NAMED("stop", "stop_strings stopping_strings stop_sequences stop_sequence antiprompt"),
         LIST(STRINGS, "strings"),
         HELP("Finish when the text holds one of these strings.")},
+    [TKD_STOP_TIES] = {NAMED("stop_ties", ""),
+        EITHER("longest", "first"),
+        HELP("Which of the stop strings that end together counts.")},
     [TKD_STOP_TOKEN_IDS] = {NAMED("stop_token_ids", ""),
         LIST(IDS, "ids"),
         HELP("Finish at one of these tokens, even under ignore_eos.")},
@@ -285,9 +291,15 @@ const tkd_row tkd_table[TKD_PARAM_COUNT] = {
     [TKD_INCLUDE_STOP_STR_IN_OUTPUT] = {NAMED("include_stop_str_in_output", "no_stop_trim"),
         SWITCH,
         HELP("Keep the stop string in the text.")},
+    [TKD_INCLUDE_STOP_TOKEN_IN_OUTPUT] = {NAMED("include_stop_token_in_output", ""),
+        SWITCH,
+        HELP("Keep the end token or stop id in the text.")},
     [TKD_SKIP_SPECIAL_TOKENS] = {NAMED("skip_special_tokens", ""),
         TYPED(BOOLEAN, "boolean", "true", ""), .initial.integer = 1, ANY,
         HELP("Leave special tokens out of the text.")},
+    [TKD_FRESH_TEXT] = {NAMED("fresh_text", ""),
+        UNSET(BOOLEAN, "boolean"), .initial.integer = -1, ANY,
+        HELP("Whether the output starts a text; if unset, whether the prompt shows none.")},
 #undef GROUP
 
 #define GROUP "Input and output"
