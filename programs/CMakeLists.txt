@@ -7,7 +7,7 @@ find_library(YAML_LIBRARY yaml REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS formats/*.c cli/*.c)
 list(FILTER sources EXCLUDE REGEX "/cli/main\\.c$")
 add_library(tokdraw_cli STATIC ${sources})
-target_include_directories(tokdraw_cli PUBLIC .)
+target_include_directories(tokdraw_cli PUBLIC . ${PROJECT_SOURCE_DIR}/src) # for src/text alone
 target_include_directories(tokdraw_cli SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR} ${YAML_INCLUDE_DIR})
 target_link_libraries(tokdraw_cli PUBLIC tokdraw::static ${JANSSON_LIBRARY} ${YAML_LIBRARY} m)
 

@@ -2,8 +2,8 @@
 
 #include "base/limits.h"
 #include "params/modelfile.h"
-#include "text/encoding.h"
 #include "text/json.h"
+#include "text/utf8.h"
 
 enum { MOST_WARNINGS = 1000 };
 
@@ -25,6 +25,7 @@ typedef struct loader {
     tokdraw_params *params;
     tkd_span file_name;
     const char *label;
+    tkd_buffer text; /* decoded; the values point into it */
     tkd_arena *scratch;
     tokdraw_error *error;
     bool is_gguf;
@@ -133,8 +134,13 @@ static tokdraw_status read_file(loader *l, tkd_span text, tkd_value *top,
         return TKD_REFUSE(l->error, "%s is a GGUF model; pass its %s* metadata as a JSON object",
                           l->label, gguf_prefix);
     }
-    TKD_TRY(tkd_decode_text(&text, l->label, l->scratch, warnings, l->error));
-    text = without_fence(text);
+    tokdraw_error problem;
+    tkd_put_bytes(&l->text, text.bytes, text.length);
+    tokdraw_status status = tkd_decode_text(&l->text, &problem);
+    if (status == TOKDRAW_NO_MEMORY) return TKD_FAIL_MEMORY(l->error);
+    if (status) return TKD_REFUSE(l->error, "%s: %s", l->label, problem.message);
+    tkd_unify_line_ends(&l->text);
+    text = without_fence(tkd_contents(&l->text));
     tkd_span start = tkd_json_start(text);
     if (!start.length) return TKD_REFUSE(l->error, "%s is empty", l->label);
     if (tkd_is_one_of(start.bytes[0], "{[")) return read_json(l, text, top, dialect);
@@ -274,7 +280,9 @@ tokdraw_status tkd_load_preset(tokdraw_params *params, const char *file_name, tk
     tkd_warnings *warnings = &params->given.warnings;
     warnings->most = warnings->count + MOST_WARNINGS;
     warnings->left_out = 0;
-    TKD_TRY(load(&l, text));
+    tokdraw_status status = load(&l, text);
+    tkd_buffer_free(&l.text);
+    if (status) return status;
     warnings->most = SIZE_MAX;
     if (warnings->left_out) {
         tkd_warn(warnings, "%s: %zu more warnings are left out", l.label, warnings->left_out);

@@ -5,6 +5,8 @@
 #include "base/array.h"
 #include "params/convert.h"
 #include "params/resolve.h"
+#include "text/utf8.h"
+#include "text/writer.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -38,7 +40,7 @@ static void put_string(writer *w, tkd_span text) {
     char escaped[8];
     put(w, "\"");
     while (text.length) {
-        tkd_escape_next(&text, escaped);
+        tkd_escape_next(&text, TKD_AS_JSON, escaped);
         put(w, escaped);
     }
     put(w, "\"");

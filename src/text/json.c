@@ -5,6 +5,7 @@
 #include "text/message.h"
 #include "text/number.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 typedef struct parser {
@@ -15,6 +16,7 @@ typedef struct parser {
     /* Items wait here until their list or object closes. */
     tkd_value *pending;
     size_t pending_count, pending_capacity;
+    bool is_shallow;
 } parser;
 
 static char peek(const parser *p) { return (char)(p->rest.length ? p->rest.bytes[0] : '\0'); }
@@ -61,8 +63,8 @@ static tokdraw_status expected(const parser *p, const char *what) {
     while (found.length < p->rest.length && !tkd_is_one_of(found.bytes[found.length], ",\r\n")) {
         found.length++;
     }
-    return TKD_REFUSE(p->error, "%s: bad JSON at line %zu, column %zu: expected %s, found %s",
-                      p->subject, line, column, what,
+    return TKD_REFUSE(p->error, "%s%sbad JSON at line %zu, column %zu: expected %s, found %s",
+                      p->subject, *p->subject ? ": " : "", line, column, what,
                       found.length ? tkd_show_text(found).text : "the end");
 }
 
@@ -79,6 +81,18 @@ static bool read_code_unit(tkd_span text, uint32_t *unit) {
     return true;
 }
 
+/* Writes UTF-8, with U+FFFD for half of a surrogate pair, and returns its length. */
+static size_t put_code_point(char *out, uint32_t code_point) {
+    static const unsigned char lead[] = {0, 0, 0xC0, 0xE0, 0xF0};
+    if (code_point >> 11 == 0xD800 >> 11) code_point = 0xFFFD;
+    size_t length = code_point < 0x80 ? 1 : code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
+    for (size_t i = length - 1; i > 0; i--, code_point >>= 6) {
+        out[i] = (char)(0x80 | (code_point & 0x3F));
+    }
+    out[0] = (char)(lead[length] | code_point);
+    return length;
+}
+
 /* Returns the number of bytes written, or 0 for a bad escape. */
 static size_t read_escape(parser *p, char *out) {
     static const char written[] = "\"\\/bfnrt", meant[] = "\"\\/\b\f\n\r\t";
@@ -90,11 +104,11 @@ static size_t read_escape(parser *p, char *out) {
     }
     if (!read_code_unit(p->rest, &unit)) return 0;
     advance(p, 6);
-    if (read_code_unit(p->rest, &low) && tkd_join_surrogates(unit, low)) {
-        unit = tkd_join_surrogates(unit, low);
+    if (unit >> 10 == 0xD800 >> 10 && read_code_unit(p->rest, &low) && low >> 10 == 0xDC00 >> 10) {
+        unit = 0x10000 + ((unit & 0x3FF) << 10 | (low & 0x3FF));
         advance(p, 6);
     }
-    return tkd_put_character(out, unit);
+    return put_code_point(out, unit);
 }
 
 static tokdraw_status unescape(parser *p, tkd_span *text) {
@@ -168,7 +182,7 @@ static tokdraw_status parse_value(parser *p, int depth, tkd_value *value);
 static tokdraw_status parse_items(parser *p, tkd_kind kind, int depth, tkd_value *value) {
     if (depth > TKD_MAX_NESTING) {
         return TKD_FAIL(p->error, TOKDRAW_LIMIT, "%s is nested deeper than the limit of %d",
-                        p->subject, TKD_MAX_NESTING);
+                        *p->subject ? p->subject : "the JSON", TKD_MAX_NESTING);
     }
     char close = kind == TKD_LIST ? ']' : '}';
     size_t first = p->pending_count, count = 0;
@@ -176,11 +190,15 @@ static tokdraw_status parse_items(parser *p, tkd_kind kind, int depth, tkd_value
         tkd_value item;
         if (!may_go_on) return expected(p, kind == TKD_LIST ? "',' or ']'" : "',' or '}'");
         if (kind == TKD_OBJECT) TKD_TRY(parse_key(p));
+        const char *start = skip_space(p->rest).bytes;
         TKD_TRY(parse_value(p, depth, &item));
+        if (p->is_shallow)
+            item = tkd_string_value((tkd_span){start, (size_t)(p->rest.bytes - start)});
         TKD_TRY(push(p, item));
+        if (p->is_shallow && depth > 1) p->pending_count = first;
     }
     *value = (tkd_value){.kind = kind, .count = (uint32_t)count};
-    if (!count) return TOKDRAW_OK;
+    if (p->pending_count == first) return TOKDRAW_OK;
     value->items =
         tkd_arena_copy(p->arena, p->pending + first, p->pending_count - first, sizeof(tkd_value));
     p->pending_count = first;
@@ -194,17 +212,25 @@ static tokdraw_status parse_value(parser *p, int depth, tkd_value *value) {
     return parse_word(p, value);
 }
 
-tokdraw_status tkd_parse_json(tkd_span text, const char *subject, tkd_arena *arena,
-                              tkd_value *value, tkd_span *rest, tokdraw_error *error) {
-    parser p = {.text = text,
-                .rest = tkd_json_start(text),
-                .subject = subject,
-                .arena = arena,
-                .error = error};
+static tokdraw_status parse_text(parser p, tkd_value *value, tkd_span *rest) {
+    assert(p.text.length <= UINT32_MAX); /* so that every count fits */
+    p.rest = tkd_json_start(p.text);
     tokdraw_status status = parse_value(&p, 0, value);
     free(p.pending);
     if (status) return status;
     p.rest = skip_space(p.rest);
     if (rest) *rest = p.rest;
     return rest || !p.rest.length ? TOKDRAW_OK : expected(&p, "nothing more");
+}
+
+tokdraw_status tkd_parse_json(tkd_span text, const char *subject, tkd_arena *arena,
+                              tkd_value *value, tkd_span *rest, tokdraw_error *error) {
+    return parse_text((parser){text, .subject = subject, .arena = arena, .error = error}, value,
+                      rest);
+}
+
+tokdraw_status tkd_split_json(tkd_span text, tkd_arena *arena, tkd_value *value,
+                              tokdraw_error *error) {
+    parser shallow = {text, .subject = "", .arena = arena, .error = error, .is_shallow = true};
+    return parse_text(shallow, value, NULL);
 }

@@ -8,9 +8,14 @@
 #include "tokdraw.h"
 
 /* Reads one value in linear time. It points into `text` and `arena`. What follows it goes to
- * `rest`, or is an error if that is NULL. `subject` starts a message. */
+ * `rest`, or is an error if that is NULL. `subject`, which may be empty, starts a message. */
 tokdraw_status tkd_parse_json(tkd_span text, const char *subject, tkd_arena *arena,
                               tkd_value *value, tkd_span *rest, tokdraw_error *error);
+
+/* Checks all of the text, but builds only the outermost list or object, whose items are strings
+ * that hold their JSON. A tree of logits would take several times the memory of their text. */
+tokdraw_status tkd_split_json(tkd_span text, tkd_arena *arena, tkd_value *value,
+                              tokdraw_error *error);
 
 /* Skips a byte-order mark, space and comments. */
 tkd_span tkd_json_start(tkd_span text);

@@ -1,6 +1,7 @@
 #include "text/message.h"
 
 #include "text/number.h"
+#include "text/writer.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -13,24 +14,6 @@ static void append(tkd_shown *shown, const char *text) {
     snprintf(shown->text + length, sizeof shown->text - length, "%s", text);
 }
 
-void tkd_escape_next(tkd_span *text, char escaped[8]) {
-    static const char meant[] = "\"\\\n\r\t", written[] = "\"\\nrt";
-    size_t length = tkd_character_length(*text);
-    unsigned first = (unsigned char)text->bytes[0];
-    unsigned last = (unsigned char)text->bytes[length ? length - 1 : 0];
-    if (!length) {
-        escaped[tkd_put_character(escaped, 0xFFFD)] = '\0';
-    } else if (tkd_is_one_of(text->bytes[0], meant)) {
-        snprintf(escaped, 8, "\\%c", written[strchr(meant, text->bytes[0]) - meant]);
-    } else if (first < 0x20 || first == 0x7F || (first == 0xC2 && last < 0xA0)) {
-        snprintf(escaped, 8, "\\u%04x", last); /* a terminal would obey these */
-    } else {
-        memcpy(escaped, text->bytes, length);
-        escaped[length] = '\0';
-    }
-    *text = tkd_span_after(*text, length ? length : 1);
-}
-
 tkd_shown tkd_show_number(double number) {
     tkd_shown shown;
     tkd_format_number(number, shown.text);
@@ -41,7 +24,7 @@ tkd_shown tkd_show_text(tkd_span text) {
     tkd_shown shown = {"\""};
     char escaped[8];
     while (text.length && strlen(shown.text) < SHOWN_TEXT_BYTES) {
-        tkd_escape_next(&text, escaped);
+        tkd_escape_next(&text, TKD_AS_JSON, escaped);
         append(&shown, escaped);
     }
     append(&shown, text.length ? "...\"" : "\"");
@@ -61,7 +44,7 @@ tkd_shown tkd_show_label(tkd_span text) {
         text = tkd_span_after(text, last_slash);
     }
     while (text.length && strlen(shown.text) + sizeof escaped < sizeof shown.text) {
-        tkd_escape_next(&text, escaped);
+        tkd_escape_next(&text, TKD_AS_JSON, escaped);
         append(&shown, tkd_is_among(tkd_span_of(escaped), "\\\\ \\\"") ? escaped + 1 : escaped);
     }
     return shown;

@@ -26,10 +26,6 @@ tkd_shown tkd_show_text(tkd_span text); /* in quotes */
 tkd_shown tkd_show_label(tkd_span text);
 tkd_shown tkd_show_value(const tkd_value *value);
 
-/* Takes one character off `text`, and writes it terminated, as a JSON string holds it. A byte that
- * is not UTF-8 becomes U+FFFD. */
-void tkd_escape_next(tkd_span *text, char escaped[8]);
-
 typedef struct tkd_warning {
     const struct tkd_warning *older;
     char *text;

@@ -144,15 +144,24 @@ static void format_digits(double number, int digits, char text[TKD_NUMBER_BYTES]
     text[length] = '\0';
 }
 
-void tkd_format_number(double number, char text[TKD_NUMBER_BYTES]) {
+/* A double needs at most 17 digits, and a float 9. */
+static void format_to_read_back(double number, bool is_float, char text[TKD_NUMBER_BYTES]) {
     if (!isfinite(number)) {
         snprintf(text, TKD_NUMBER_BYTES, "%s", isnan(number) ? "nan" : number < 0 ? "-inf" : "inf");
         return;
     }
-    for (int digits = 15; digits <= 17; digits++) {
+    for (int digits = is_float ? 7 : 15; digits <= 17; digits += 1 + is_float) {
         format_digits(number, digits, text);
         tkd_value spelled = tkd_string_value(tkd_span_of(text));
-        double read_back;
-        if (tkd_as_number(&spelled, &read_back) && read_back == number) return;
+        double back;
+        if (tkd_as_number(&spelled, &back) && (is_float ? (float)back : back) == number) return;
     }
+}
+
+void tkd_format_number(double number, char text[TKD_NUMBER_BYTES]) {
+    format_to_read_back(number, false, text);
+}
+
+void tkd_format_float(float number, char text[TKD_NUMBER_BYTES]) {
+    format_to_read_back(number, true, text);
 }

@@ -10,7 +10,8 @@ bool tkd_parse_number(tkd_span text, tkd_value *value);
 
 enum { TKD_NUMBER_BYTES = 48 };
 
-/* Short text that reads back as the same double; "inf", "-inf" or "nan" for those. */
+/* Short text that reads back as the same number; "inf", "-inf" or "nan" for those. */
 void tkd_format_number(double number, char text[TKD_NUMBER_BYTES]);
+void tkd_format_float(float number, char text[TKD_NUMBER_BYTES]);
 
 #endif

@@ -25,6 +25,10 @@ static inline tkd_span tkd_span_after(tkd_span text, size_t count) {
     return (tkd_span){text.bytes + count, text.length - count};
 }
 
+static inline bool tkd_spells(tkd_span span, const char *text) {
+    return span.length == strlen(text) && (!span.length || !memcmp(span.bytes, text, span.length));
+}
+
 static inline bool tkd_is_one_of(char c, const char *set) { return c && strchr(set, c); }
 static inline bool tkd_is_digit(char c) { return c >= '0' && c <= '9'; }
 
@@ -48,15 +52,5 @@ bool tkd_ends_with(tkd_span span, const char *suffix);
 /* Also overlooks underscores and spaces, so that "topK" is "top_k". */
 bool tkd_similar_name(tkd_span a, tkd_span b);
 bool tkd_is_called(tkd_span text, const char *name, const char *synonyms);
-
-/* The length of the UTF-8 character that starts a non-empty span, or 0 if it is malformed. */
-size_t tkd_character_length(tkd_span span);
-bool tkd_is_utf8(tkd_span span);
-
-/* Writes up to four bytes and returns their number. A surrogate becomes U+FFFD. */
-size_t tkd_put_character(char *out, uint32_t code_point);
-
-/* The code point of a UTF-16 pair, or 0 if the two units are not one. */
-uint32_t tkd_join_surrogates(uint32_t high, uint32_t low);
 
 #endif

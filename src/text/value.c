@@ -6,10 +6,18 @@
 
 const tkd_value *tkd_member(const tkd_value *object, const char *names) {
     if (object->kind != TKD_OBJECT) return NULL;
-    for (size_t i = 0; i < object->count; i++) {
+    for (size_t i = object->count; i-- > 0;) {
         if (tkd_is_among(tkd_key_at(object, i), names)) return tkd_member_at(object, i);
     }
     return NULL;
+}
+
+const tkd_value *tkd_get(const tkd_value *object, const char *key) {
+    static const tkd_value absent = {.kind = TKD_NULL};
+    for (size_t i = object->kind == TKD_OBJECT ? object->count : 0; i-- > 0;) {
+        if (tkd_spells(tkd_key_at(object, i), key)) return tkd_member_at(object, i);
+    }
+    return &absent;
 }
 
 bool tkd_is_empty(const tkd_value *value) {

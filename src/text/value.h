@@ -49,9 +49,11 @@ static inline const tkd_value *tkd_member_at(const tkd_value *object, size_t ind
     return &object->items[2 * index + 1];
 }
 
-/* The first member under any of the space-separated `names`. NULL if there is none, or no object.
- */
+/* The last member under any of the space-separated `names`, folded. NULL if there is none. */
 const tkd_value *tkd_member(const tkd_value *object, const char *names);
+
+/* The last member under exactly this key. A null value if there is none, or no object. */
+const tkd_value *tkd_get(const tkd_value *object, const char *key);
 
 /* Null, or a string, list or object with nothing in it. */
 bool tkd_is_empty(const tkd_value *value);

@@ -27,13 +27,18 @@ MAY_INCLUDE = {
     "programs/explain": ["programs/formats", "programs/cli", "programs/engine"],
     "programs/server": ["programs/formats", "programs/cli", "programs/engine"],
     "adapters": [],
+    "bindings": [],
     "examples": [],
     "python": [],
     "bench": ["tests"],  # for the random numbers
 }
 # Only a test build, with TOKDRAW_EMULATE_AVX512, follows this one.
 EXCEPTIONS = {("src/cpu/kernels/avx512.c", "tests")}
+EXCEPTIONS |= {("src/rules/portable.h", "src/base")}  # for the compiler settings alone
 SEARCH_PATH = ["include", "src", "programs", "tests"]
+# The programs share one private part with the library, so that a file means the same in both.
+for part, others in MAY_INCLUDE.items():
+    others += ["src/text"] * part.startswith("programs/")
 
 
 def part_of(path):
@@ -78,6 +83,8 @@ class Includes(unittest.TestCase):
             ("src/cuda/a.cu", '#  include "cpu/row.h"'),
             ("src/sequence/a.c", '#include "batch/batch.h"'),
             ("programs/cli/a.c", "#include <params/settings.h>"),
+            ("programs/cli/a.c", '#include "base/limits.h"'),
+            ("adapters/a.c", '#include "text/span.h"'),
             ("python/ext/a.c", '#include "../../src/rules/plan.h"'),
             ("src/new/a.c", ""),
         ]:

@@ -5,6 +5,8 @@
 #include "text/json.h"
 #include "text/message.h"
 #include "text/number.h"
+#include "text/utf8.h"
+#include "text/writer.h"
 
 #include <fenv.h>
 #include <float.h>
@@ -164,6 +166,48 @@ TEST(nesting_stops_at_64) {
     expect_parts(error.message, "nested|64");
 }
 
+TEST(a_split_object_holds_its_members_text) {
+    tkd_arena arena;
+    tkd_value parts;
+    tkd_arena_init(&arena);
+    tkd_span json = tkd_span_of("{\"a\": 0, \"b\": [1, {\"c\": \"]\"}] , \"a\": /* x */ 1e999,}");
+    assert_int_equal(tkd_split_json(json, &arena, &parts, NULL), TOKDRAW_OK);
+    assert_true(tkd_spells(tkd_text_of(tkd_get(&parts, "a")), "1e999"));
+    assert_true(tkd_spells(tkd_text_of(tkd_get(&parts, "b")), "[1, {\"c\": \"]\"}]"));
+    assert_int_equal(tkd_get(&parts, "B")->kind, TKD_NULL);
+    assert_int_equal(tkd_split_json(tkd_span_of("[[1 2]]"), &arena, &parts, NULL),
+                     TOKDRAW_BAD_PARAMETER);
+    tkd_arena_release(&arena);
+}
+
+TEST(whatever_is_read_is_written_as_strict_json) {
+    tkd_arena arena;
+    tkd_value value;
+    tkd_buffer out = {0};
+    tkd_arena_init(&arena);
+    const char *json = "{'a\\u0000': [.5, -Infinity, True,], '[': {}, 'b ': '\033\\u202e\xFF\\'é', "
+                       "'seed': 18446744073709551615}";
+    assert_int_equal(tkd_parse_json(tkd_span_of(requoted(json)), "", &arena, &value, NULL, NULL),
+                     0);
+    tkd_json_value(&out, NULL, &value);
+    assert_string_equal(out.bytes, requoted("{'a\\u0000': [0.5, '-inf', true], '[': {}, 'b ': "
+                                            "'\\u001b\\u202e" TKD_REPLACEMENT
+                                            "\\'é', 'seed': 18446744073709551615}"));
+    tkd_buffer_free(&out);
+    tkd_arena_release(&arena);
+}
+
+/* The bytes are the example of the Unicode Standard, section 3.9, and then half of a character. */
+TEST(each_maximal_subpart_becomes_one_replacement) {
+    tkd_buffer out = {0};
+    tkd_put_utf8(&out, tkd_span_of("\x61\xF1\x80\x80\xE1\x80\xC2\x62\x80\x63\x80\xBF\x64\xE2\x82"));
+    assert_string_equal(out.bytes, "a���b�c��d�");
+    tkd_buffer_free(&out);
+    assert_int_equal(tkd_read_character(tkd_span_of("\xE2\x82")).kind, TKD_UTF8_INCOMPLETE);
+    assert_int_equal(tkd_read_character(tkd_span_of("\xED\xA0")).kind, TKD_UTF8_MALFORMED);
+    assert_int_equal(tkd_read_character(tkd_span_of("😀")).code_point, 0x1F600);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(numbers_round_as_strtod_does),
@@ -174,6 +218,9 @@ int main(void) {
         cmocka_unit_test(bad_json_says_where_and_why),
         cmocka_unit_test(json_that_is_cut_short_is_refused),
         cmocka_unit_test(nesting_stops_at_64),
+        cmocka_unit_test(a_split_object_holds_its_members_text),
+        cmocka_unit_test(whatever_is_read_is_written_as_strict_json),
+        cmocka_unit_test(each_maximal_subpart_becomes_one_replacement),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,10 +3,13 @@
 #include "support/check.h"
 #include "support/params.h"
 #include "support/random.h"
-#include "text/span.h"
+#include "text/utf8.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#if __has_include(<iconv.h>)
+#include <iconv.h>
+#endif
 
 typedef struct fixture {
     const char *file_name, *text;
@@ -110,24 +113,21 @@ typedef struct saving {
     bool marked;
 } saving;
 
-static size_t put_unit(char *out, uint32_t unit, saving how) {
-    out[how.encoding == AS_BIG_ENDIAN] = (char)(unit & 0xFF);
-    out[how.encoding != AS_BIG_ENDIAN] = (char)(unit >> 8);
-    return 2;
-}
-
 static size_t put_text(char *out, tkd_span text, saving how) {
     if (how.encoding == AS_UTF_8) {
         memcpy(out, text.bytes, text.length);
         return text.length;
     }
     size_t length = 0;
-    for (size_t at = 0, size; at < text.length; at += size) {
-        size = tkd_character_length(tkd_span_after(text, at));
-        uint32_t point = (unsigned char)text.bytes[at] & (size == 1 ? 0x7Fu : 0x7Fu >> size);
-        for (size_t i = 1; i < size; i++) point = point << 6 | (text.bytes[at + i] & 0x3F);
-        if (point > 0xFFFF) length += put_unit(out + length, 0xD7C0 + (point >> 10), how);
-        length += put_unit(out + length, point > 0xFFFF ? 0xDC00 + (point & 0x3FF) : point, how);
+    for (tkd_character next; text.length; text = tkd_span_after(text, next.length)) {
+        next = tkd_read_character(text);
+        uint32_t point = next.code_point;
+        uint32_t units[] = {0xD7C0 + (point >> 10),
+                            point > 0xFFFF ? 0xDC00 + (point & 0x3FF) : point};
+        for (size_t i = point <= 0xFFFF; i < 2; i++, length += 2) {
+            out[length + (how.encoding == AS_BIG_ENDIAN)] = (char)(units[i] & 0xFF);
+            out[length + (how.encoding != AS_BIG_ENDIAN)] = (char)(units[i] >> 8);
+        }
     }
     return length;
 }
@@ -145,18 +145,29 @@ static size_t save(const char *text, saving how, char *out) {
     return length;
 }
 
-TEST(each_kind_of_file_reads_alike_however_it_is_saved) {
-    static const saving savings[] = {
-        {"\n", AS_UTF_8, false},         {"\r\n", AS_UTF_8, true},
-        {"\r", AS_UTF_8, false},         {"\r\n", AS_LITTLE_ENDIAN, true},
-        {"\n", AS_LITTLE_ENDIAN, false}, {"\n", AS_BIG_ENDIAN, true},
-        {"\r\n", AS_BIG_ENDIAN, false}};
-    for (size_t i = 0; i < COUNT_OF(fixtures) * COUNT_OF(savings); i++) {
+static void expect_each_fixture(saving how) {
+    for (size_t i = 0; i < COUNT_OF(fixtures); i++) {
         char bytes[2048];
-        const fixture *file = &fixtures[i / COUNT_OF(savings)];
-        expect_fixture(file, bytes,
-                       save(requoted(file->text), savings[i % COUNT_OF(savings)], bytes));
+        expect_fixture(&fixtures[i], bytes, save(requoted(fixtures[i].text), how, bytes));
     }
+}
+
+TEST(each_kind_of_file_reads_alike_however_it_is_saved) {
+    expect_each_fixture((saving){"\n", AS_UTF_8, false});
+    expect_each_fixture((saving){"\r\n", AS_UTF_8, true});
+    expect_each_fixture((saving){"\r", AS_UTF_8, false});
+}
+
+TEST(utf_16_with_its_mark_reads_alike) {
+#if !defined(_WIN32) && !defined(__APPLE__) && __has_include(<iconv.h>)
+    iconv_t converter = iconv_open("UTF-8", "UTF-16LE");
+    if (converter == (iconv_t)-1) skip(); /* a libc without its converters */
+    iconv_close(converter);
+    expect_each_fixture((saving){"\r\n", AS_LITTLE_ENDIAN, true});
+    expect_each_fixture((saving){"\n", AS_BIG_ENDIAN, true});
+#else
+    skip();
+#endif
 }
 
 TEST(letter_case_changes_only_the_users_strings) {
@@ -172,10 +183,19 @@ TEST(letter_case_changes_only_the_users_strings) {
     }
 }
 
-TEST(a_file_that_is_not_unicode_is_read_as_windows_1252) {
-    static const char text[] = "PARAMETER stop caf\xE9\x80";
-    expect_fixture(&(fixture){"x", NULL, "'ollama'", "'stop': ['café€']", "", "Windows-1252"}, text,
-                   strlen(text));
+TEST(another_encoding_is_refused_with_its_line) {
+    static const char stray[] = "{\r\n\"stop\": [\"日本\"],\r\"name\": \"caf\xE9\"}";
+    char unmarked[64];
+    size_t length = save("{\"seed\": 1}", (saving){"\n", AS_LITTLE_ENDIAN, false}, unmarked);
+    tokdraw_error error;
+    tokdraw_params *params = params_of(NULL, "{}");
+    assert_int_equal(tokdraw_params_load_preset(params, "x", stray, strlen(stray), &error),
+                     TOKDRAW_BAD_PARAMETER);
+    expect_parts(error.message, "x: line 3|save the file as UTF-8");
+    assert_int_equal(tokdraw_params_load_preset(params, "x", unmarked, length, &error),
+                     TOKDRAW_BAD_PARAMETER);
+    expect_parts(error.message, "x: line 1|save the file as UTF-8");
+    tokdraw_params_free(params);
 }
 
 TEST(a_file_that_cannot_be_read_gets_its_cause) {
@@ -213,7 +233,7 @@ TEST(a_file_that_cannot_be_read_gets_its_cause) {
     }
     assert_int_equal(tokdraw_params_load_preset(params, "x", "PK\3\4\0\0", 6, &error),
                      TOKDRAW_BAD_PARAMETER);
-    expect_parts(error.message, "not text");
+    expect_parts(error.message, "not UTF-8");
     tokdraw_params_free(params);
 }
 
@@ -359,7 +379,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kind_of_file_reads_alike_however_it_is_saved),
         cmocka_unit_test(letter_case_changes_only_the_users_strings),
-        cmocka_unit_test(a_file_that_is_not_unicode_is_read_as_windows_1252),
+        cmocka_unit_test(utf_16_with_its_mark_reads_alike),
+        cmocka_unit_test(another_encoding_is_refused_with_its_line),
         cmocka_unit_test(a_file_that_cannot_be_read_gets_its_cause),
         cmocka_unit_test(a_long_path_is_whole_in_the_report_and_short_in_messages),
         cmocka_unit_test(a_named_dialect_wins_and_later_settings_override_a_preset),
