@@ -3,6 +3,7 @@
 #include "formats/file.h"
 
 #include "formats/fail.h"
+#include "text/utf8.h"
 
 #include <errno.h>
 #include <iconv.h>
@@ -82,6 +83,25 @@ bool file_to_utf8(buffer *text, tokdraw_error *error) {
         memmove(text->bytes, text->bytes + 3, text->length + 1);
     }
     return true;
+}
+
+bool file_read_text(const char *path, size_t limit, tkd_buffer *out, tokdraw_error *error) {
+    buffer bytes = {0};
+    bool ok = file_read(path, limit, &bytes, error);
+    *out = (tkd_buffer){bytes.bytes, bytes.length, bytes.capacity, false};
+    return ok && tkd_decode_text(out, error) == TOKDRAW_OK;
+}
+
+size_t file_put_text(FILE *file, tkd_span text, tkd_style style) {
+    const char *quote = style >= TKD_AS_QUOTED ? "\"" : "";
+    size_t characters = 2 * strlen(quote);
+    fputs(quote, file);
+    for (char escaped[8]; text.length; fputs(escaped, file)) {
+        tkd_escape_next(&text, style, escaped);
+        characters += *escaped == '\\' ? strlen(escaped) : 1;
+    }
+    fputs(quote, file);
+    return characters;
 }
 
 static bool write_and_close(FILE *file, const char *bytes, size_t length, tokdraw_error *error) {

@@ -3,6 +3,7 @@
 #define TOKDRAW_FORMATS_FILE_H
 
 #include "formats/buffer.h"
+#include "text/writer.h"
 
 #include <stdio.h>
 
@@ -23,6 +24,12 @@ bool file_read(const char *path, size_t limit, buffer *out, tokdraw_error *error
 
 /* Drops a byte-order mark, and turns UTF-16 that has one into UTF-8. */
 bool file_to_utf8(buffer *text, tokdraw_error *error);
+
+/* Reads all of a file through tkd_decode_text. Free `out` also after a failure. */
+bool file_read_text(const char *path, size_t limit, tkd_buffer *out, tokdraw_error *error);
+
+/* Writes text escaped, in quotes if the style has them. Returns the number of characters. */
+size_t file_put_text(FILE *file, tkd_span text, tkd_style style);
 
 /* Writes a file. If that fails, one that was there is left as it was. */
 bool file_replace(const char *path, const char *bytes, size_t length, tokdraw_error *error);

@@ -15,14 +15,14 @@ typedef struct tkd_buffer {
     bool out_of_memory;
 } tkd_buffer;
 
-static inline tkd_span tkd_contents(const tkd_buffer *buffer) {
-    return (tkd_span){buffer->bytes ? buffer->bytes : "", buffer->length};
+static inline tkd_span tkd_contents(const tkd_buffer *text) {
+    return (tkd_span){text->bytes ? text->bytes : "", text->length};
 }
 
 /* Sets the length, within the room that has been made. */
-static inline void tkd_cut_at(tkd_buffer *buffer, size_t length) {
-    buffer->length = length;
-    if (buffer->bytes) buffer->bytes[length] = '\0';
+static inline void tkd_cut_at(tkd_buffer *text, size_t length) {
+    text->length = length;
+    if (text->bytes) text->bytes[length] = '\0';
 }
 
 static inline bool tkd_make_room(tkd_buffer *out, size_t more) {
@@ -43,9 +43,9 @@ static inline bool tkd_put(tkd_buffer *out, const char *text) {
     return tkd_put_bytes(out, text, strlen(text));
 }
 
-static inline void tkd_buffer_free(tkd_buffer *buffer) {
-    free(buffer->bytes);
-    *buffer = (tkd_buffer){0};
+static inline void tkd_buffer_free(tkd_buffer *text) {
+    free(text->bytes);
+    *text = (tkd_buffer){0};
 }
 
 #endif
