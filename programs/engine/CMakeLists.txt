@@ -1,8 +1,9 @@
 # llama.cpp's own CMake package wants the SDK of every back end that it was built with, so look for
 # the files. The hint is not CMAKE_PREFIX_PATH, where a conda folder would also supply the rest.
-set(TOKDRAW_LLAMA "" CACHE PATH "Where libllama is installed, if CMake does not find it")
+set(TOKDRAW_LLAMA "" CACHE PATH "An installed llama.cpp, or a checkout built in build/")
 find_path(LLAMA_INCLUDE_DIR llama.h HINTS ${TOKDRAW_LLAMA} PATH_SUFFIXES include)
-find_library(LLAMA_LIBRARY llama HINTS ${TOKDRAW_LLAMA} PATH_SUFFIXES lib)
+find_path(GGML_INCLUDE_DIR ggml.h HINTS ${TOKDRAW_LLAMA} PATH_SUFFIXES include ggml/include)
+find_library(LLAMA_LIBRARY llama HINTS ${TOKDRAW_LLAMA} PATH_SUFFIXES lib lib64 build/bin)
 if(NOT LLAMA_INCLUDE_DIR OR NOT LLAMA_LIBRARY)
   message(STATUS "No libllama, so no `generate` or `serve`")
   return()
@@ -25,7 +26,8 @@ target_link_libraries(tokdraw_engine PUBLIC tokdraw_cli
 if(NOT llama_folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
   target_link_options(tokdraw_engine INTERFACE LINKER:-rpath,${llama_folder})
 endif()
-target_include_directories(tokdraw_engine SYSTEM PRIVATE ${LLAMA_INCLUDE_DIR} ${EVENT_INCLUDE_DIR})
+target_include_directories(tokdraw_engine SYSTEM
+                           PRIVATE ${LLAMA_INCLUDE_DIR} ${GGML_INCLUDE_DIR} ${EVENT_INCLUDE_DIR})
 
 target_link_libraries(tokdraw_program PRIVATE tokdraw_engine)
 target_compile_definitions(tokdraw_program PRIVATE TOKDRAW_HAVE_ENGINE)

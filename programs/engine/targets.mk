@@ -1,8 +1,8 @@
 .PHONY: engine test-model test-engine bench-server
 
-engine: ## build/tokdraw with `generate` and `serve`
+engine: ## build/tokdraw with `generate` and `serve`; LLAMA=DIR names a built checkout or a prefix
 	@scripts/need $(PACKAGES) libevent-dev
-	@$(CONFIGURE)
+	@$(CONFIGURE) $(if $(LLAMA),-U 'LLAMA_*' -U 'GGML_*' -DTOKDRAW_LLAMA="$(LLAMA)")
 	@if grep -Eq '^LLAMA_.*NOTFOUND' $(BUILD)/CMakeCache.txt; then \
 	    folder=$$(scripts/llama) && $(CONFIGURE) -DTOKDRAW_LLAMA="$$folder"; fi
 	@$(COMPILE) --target tokdraw_engine tokdraw_program

@@ -21,6 +21,8 @@ PROGRAM = str(BUILD / "tokdraw")
 CHECKED_PROGRAM = os.environ.get("TOKDRAW_CHECKED_PROGRAM", PROGRAM)
 PATIENCE = 120
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "TOKDRAW_API_KEY"}
+SUPPRESSIONS = Path(__file__).with_name("leaks.supp")
+ENVIRONMENT["LSAN_OPTIONS"] = f"suppressions='{SUPPRESSIONS}':print_suppressions=0"
 
 
 def wait_until(condition):
@@ -31,10 +33,11 @@ def wait_until(condition):
     return value
 
 
-def run(command, *arguments, stdin=b"", program=CHECKED_PROGRAM):
+def run(command, *arguments, stdin=b"", program=CHECKED_PROGRAM, **variables):
     words = [program, command, "--threads", "1", *map(str, arguments)]
+    environment = ENVIRONMENT | variables
     return subprocess.run(
-        words, input=stdin, capture_output=True, timeout=PATIENCE, env=ENVIRONMENT, check=False
+        words, input=stdin, capture_output=True, timeout=PATIENCE, env=environment, check=False
     )
 
 

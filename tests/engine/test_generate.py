@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 import pytest
-from running import CHECKED_PROGRAM, run
+from running import CHECKED_PROGRAM, PROGRAM, run
 from toy import ID
 
 
@@ -133,3 +133,16 @@ def test_bad_model_files(toy_model, tmp_path):
         assert (ran.returncode, cause in ran.stderr.decode()) == (1, True)
     assert b"directory" in run("generate", "--model", tmp_path, "a").stderr
     assert b"--model" in run("generate", "a").stderr
+
+
+@pytest.mark.skipif(CHECKED_PROGRAM == PROGRAM, reason="there is no build with sanitizers")
+def test_the_leak_check_excuses_only_the_openmp_runtime(toy_model, tmp_path):
+    arguments = ["generate", "--model", toy_model, "--max-tokens", 1, "X" * 100]  # enough for BLAS
+    assert run(*arguments).returncode == 0
+
+    forgetful = tmp_path / "forgetful.so"  # as if the program never freed its batch
+    compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", forgetful]
+    subprocess.run(compiler, input=b"void llama_batch_free(void) {}", check=True)
+    ran = run(*arguments, LD_PRELOAD=forgetful, ASAN_OPTIONS="verify_asan_link_order=0")
+    assert ran.returncode != 0
+    assert b"in llama_batch_init" in ran.stderr
