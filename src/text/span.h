@@ -25,8 +25,8 @@ static inline tkd_span tkd_span_after(tkd_span text, size_t count) {
     return (tkd_span){text.bytes + count, text.length - count};
 }
 
-static inline bool tkd_spells(tkd_span span, const char *text) {
-    return span.length == strlen(text) && (!span.length || !memcmp(span.bytes, text, span.length));
+static inline bool tkd_spells(tkd_span text, const char *word) {
+    return text.length == strlen(word) && (!text.length || !memcmp(text.bytes, word, text.length));
 }
 
 static inline bool tkd_is_one_of(char c, const char *set) { return c && strchr(set, c); }
