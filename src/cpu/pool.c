@@ -1,8 +1,10 @@
 #include "cpu/pool.h"
 
+#include "base/compat.h"
 #include "base/error.h"
 #include "base/float_mode.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -26,9 +28,18 @@ struct tkd_pool {
     size_t busy;
 
     bool stopping;
+    unsigned forks_at_start;
     size_t worker_count;
     worker workers[];
 };
+
+/* A forked child has none of the workers, and the lock may be held for ever, so it touches neither.
+ * Process ids would not tell for sure, as a descendant can get the id of a parent that has gone. */
+static unsigned forks;
+static bool counts_forks;
+static void count_fork(void) { forks++; }
+static void start_counting_forks(void) { counts_forks = !pthread_atfork(NULL, NULL, count_fork); }
+static bool has_workers(const tkd_pool *pool) { return pool && pool->forks_at_start == forks; }
 
 static void take_items(tkd_pool *pool, size_t thread) {
     for (size_t item; (item = atomic_fetch_add(&pool->next_item, 1)) < pool->count;) {
@@ -73,12 +84,16 @@ static void start_workers(tkd_pool *pool, size_t count) {
 }
 
 tokdraw_status tkd_pool_new(size_t threads, tkd_pool **pool, tokdraw_error *error) {
+    assert(threads > 1);
     tkd_pool *made = calloc(1, sizeof *made + (threads - 1) * sizeof(worker));
     if (!made) return TKD_FAIL_MEMORY(error);
     pthread_mutex_init(&made->lock, NULL);
     pthread_cond_init(&made->posted, NULL);
     pthread_cond_init(&made->drained, NULL);
-    start_workers(made, threads - 1);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_counting_forks);
+    made->forks_at_start = forks;
+    if (counts_forks) start_workers(made, threads - 1);
     if (made->worker_count < threads - 1) {
         tkd_pool_free(made);
         return TKD_FAIL(error, TOKDRAW_UNAVAILABLE, "the system cannot start %zu threads", threads);
@@ -87,8 +102,7 @@ tokdraw_status tkd_pool_new(size_t threads, tkd_pool **pool, tokdraw_error *erro
     return TOKDRAW_OK;
 }
 
-void tkd_pool_free(tkd_pool *pool) {
-    if (!pool) return;
+static void stop_workers(tkd_pool *pool) {
     pthread_mutex_lock(&pool->lock);
     pool->stopping = true;
     pthread_cond_broadcast(&pool->posted);
@@ -97,11 +111,15 @@ void tkd_pool_free(tkd_pool *pool) {
     pthread_cond_destroy(&pool->drained);
     pthread_cond_destroy(&pool->posted);
     pthread_mutex_destroy(&pool->lock);
+}
+
+void tkd_pool_free(tkd_pool *pool) {
+    if (has_workers(pool)) stop_workers(pool);
     free(pool);
 }
 
 void tkd_pool_run(tkd_pool *pool, tkd_task_fn *task, void *data, size_t count) {
-    if (!pool || count < 2) {
+    if (!has_workers(pool) || count < 2) {
         for (size_t item = 0; item < count; item++) task(data, 0, item);
         return;
     }

@@ -13,7 +13,8 @@ typedef void tkd_task_fn(void *data, size_t thread, size_t item);
 tokdraw_status tkd_pool_new(size_t threads, tkd_pool **pool, tokdraw_error *error);
 void tkd_pool_free(tkd_pool *pool);
 
-/* Returns when every item is done. With a NULL pool the caller does them all. */
+/* Returns when every item is done. With a NULL pool, or in a forked child, the caller does them
+ * all. */
 void tkd_pool_run(tkd_pool *pool, tkd_task_fn *task, void *data, size_t count);
 
 #endif

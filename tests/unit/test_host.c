@@ -1,4 +1,5 @@
-/* What a host may do around the library: set another float mode, or end a row at a page's edge. */
+/* What a host may do around the library: set another float mode, end a row at a page's edge, or
+ * fork. */
 #include "rules/dtype.h"
 #include "support/check.h"
 #include "support/sampling.h"
@@ -7,6 +8,7 @@
 #include <fcntl.h>
 #include <fenv.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #if defined(__x86_64__)
@@ -89,10 +91,53 @@ TEST(nothing_reads_past_a_row_or_a_mask) {
                  munmap(mask_end - ROOM, 2 * (size_t)ROOM));
 }
 
+enum { ROWS = 16, COLUMNS = 1000 };
+
+/* Whether the context draws the wanted tokens and can be freed in a child, and in the child's child
+ * for as many generations. */
+static bool works_in_child(tokdraw_context *context, const tokdraw_batch *batch,
+                           const tokdraw_result wanted[ROWS], int generations) {
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60); /* a hang fails the test */
+        memset(batch->results, 0, ROWS * sizeof *batch->results);
+        bool right = tokdraw_sample(context, batch, NULL) == TOKDRAW_OK;
+        for (size_t i = 0; i < ROWS; i++) right &= batch->results[i].token == wanted[i].token;
+        if (generations > 1) right &= works_in_child(context, batch, wanted, generations - 1);
+        tokdraw_context_free(context);
+        _exit(!right);
+    }
+    int status;
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+TEST(a_context_with_threads_survives_fork) {
+    static float logits[ROWS][COLUMNS];
+    tokdraw_sequence *sequence = sequence_with("{\"seed\": 1}", COLUMNS, NULL, 0);
+    tokdraw_request requests[ROWS];
+    for (size_t row = 0; row < ROWS; row++) {
+        logits[row][row + 1] = 20;
+        requests[row] = (tokdraw_request){.sequence = sequence, .row = row};
+    }
+    tokdraw_result results[ROWS], wanted[ROWS];
+    tokdraw_batch batch = batch_of(logits, TOKDRAW_F32, ROWS, COLUMNS, requests, results, ROWS);
+    tokdraw_context *context = context_on(NULL, 4, true);
+    /* Straight after a batch, a worker that woke late may still hold the lock. */
+    for (int round = 0; round < 10; round++) {
+        assert_int_equal(tokdraw_sample(context, &batch, NULL), TOKDRAW_OK);
+        assert_int_equal(results[ROWS - 1].token, ROWS);
+        memcpy(wanted, results, sizeof wanted);
+        assert_true(works_in_child(context, &batch, wanted, 2));
+    }
+    tokdraw_context_free(context);
+    tokdraw_sequence_free(sequence);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rounding_and_flush_to_zero_change_nothing),
         cmocka_unit_test(nothing_reads_past_a_row_or_a_mask),
+        cmocka_unit_test(a_context_with_threads_survives_fork),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
