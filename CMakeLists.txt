@@ -8,7 +8,7 @@ project(tokdraw VERSION ${version} LANGUAGES C
 # An embedder gets the libraries alone, and needs none of the programs' dependencies.
 option(TOKDRAW_PROGRAMS "Build the tokdraw command" ${PROJECT_IS_TOP_LEVEL})
 option(TOKDRAW_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
-option(TOKDRAW_TESTS "Build the tests" OFF)
+option(TOKDRAW_TESTS "Build the tests, and turn assertions on" OFF)
 option(TOKDRAW_BENCH "Build the benchmarks" OFF)
 option(TOKDRAW_CUDA "Build the CUDA back end" OFF)
 option(TOKDRAW_CUDA_HOST "Build the CUDA kernels for the host, to test them without a GPU" OFF)
@@ -31,12 +31,18 @@ set(CMAKE_C_EXTENSIONS OFF)
 add_compile_definitions(_POSIX_C_SOURCE=200809L)
 
 # Contraction and fast-math would change tokens, whatever flags an embedder has set.
-set(c_options -ffp-contract=off -fno-fast-math -fno-math-errno
+set(c_options -fno-fast-math -ffp-contract=off -fno-math-errno
     -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wvla)
 if(TOKDRAW_WERROR)
   list(APPEND c_options -Werror)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_options}>")
+# Whatever the build type, only a test build asserts.
+if(TOKDRAW_TESTS)
+  add_compile_options(-UNDEBUG -DTOKDRAW_ASSERTS)
+else()
+  add_compile_definitions(NDEBUG)
+endif()
 if(TOKDRAW_SANITIZE)
   add_compile_options(-fsanitize=${TOKDRAW_SANITIZE} -fno-sanitize-recover=all -g)
   add_link_options(-fsanitize=${TOKDRAW_SANITIZE})
@@ -58,6 +64,9 @@ if(TOKDRAW_BENCH)
 endif()
 if(SKBUILD)
   add_subdirectory(python)
+elseif(TOKDRAW_INSTALL AND TOKDRAW_TESTS)
+  install(CODE [[message(FATAL_ERROR "A test build has assertions, so it is not installed. "
+                                     "Configure with -DTOKDRAW_TESTS=OFF and build again.")]])
 elseif(TOKDRAW_INSTALL)
   include(cmake/install.cmake)
 endif()

@@ -7,21 +7,11 @@ target_include_directories(tokdraw_objects PRIVATE . ${PROJECT_SOURCE_DIR}/inclu
 set_target_properties(tokdraw_objects PROPERTIES
                       POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 
-# Only these files may use the wider instructions; cpu/isa.c picks one at run time. The check asks
-# the compiler, since a build may be for another CPU than the host's.
-include(CheckSymbolExists)
-check_symbol_exists(__x86_64__ "" TOKDRAW_X86_64)
 option(TOKDRAW_EMULATE_AVX512 "For tests: run the AVX-512 kernels through SIMDe" OFF)
-if(TOKDRAW_X86_64)
-  set(avx2 -mavx2 -mfma -mf16c -mpopcnt)
-  set(avx512 ${avx2} -mavx512f -mavx512bw)
-  if(TOKDRAW_EMULATE_AVX512)
-    set(avx512 ${avx2} -Wno-psabi)
-    target_compile_definitions(tokdraw_objects PRIVATE TKD_EMULATE_AVX512)
-    target_include_directories(tokdraw_objects PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  endif()
-  set_source_files_properties(cpu/kernels/avx2.c PROPERTIES COMPILE_OPTIONS "${avx2}")
-  set_source_files_properties(cpu/kernels/avx512.c PROPERTIES COMPILE_OPTIONS "${avx512}")
+if(TOKDRAW_EMULATE_AVX512)
+  target_compile_options(tokdraw_objects PRIVATE -mavx2 -mfma -mf16c -Wno-psabi)
+  target_compile_definitions(tokdraw_objects PRIVATE TKD_EMULATE_AVX512)
+  target_include_directories(tokdraw_objects PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 endif()
 
 add_library(tokdraw_static STATIC $<TARGET_OBJECTS:tokdraw_objects>)

@@ -1,5 +1,7 @@
 #include "base/float_mode.h"
 
+#include "base/compat.h"
+
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 
@@ -36,3 +38,25 @@ tkd_float_mode tkd_float_mode_enter(void) {
 void tkd_float_mode_leave(tkd_float_mode host) {
     if (host != DEFAULT_MODE) set_mode(host);
 }
+
+#if defined(__x86_64__) || defined(__aarch64__)
+/* Clang has no macro for most parts of fast-math, and -ffp-contract=fast overrides its pragma. But
+ * only a compiler that takes such a liberty can hold both sides of a pair in one register. */
+#define MUST_DIFFER(a, b)                                                                          \
+    __asm__(".ifc %0,%1\n.error \"fast-math would change tokens: compile tokdraw with "            \
+            "-fno-fast-math -ffp-contract=off\"\n.endif" ::"r"(a),                                 \
+            "r"(b))
+
+#ifdef __x86_64__
+__attribute__((target("fma")))
+#endif
+__attribute__((used)) static void
+refuse_fast_math(double x, double y, double z) {
+    MUST_DIFFER(x * y + z, __builtin_fma(x, y, z));
+    MUST_DIFFER(x * 3 * 5, x * 15);
+    MUST_DIFFER(y / 3, y * (1.0 / 3));
+    MUST_DIFFER(x + 0.0, x);
+    MUST_DIFFER(__builtin_isnan(x) ? y : x, x);
+    MUST_DIFFER(x + __builtin_inf(), y + __builtin_inf());
+}
+#endif

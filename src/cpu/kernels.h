@@ -4,6 +4,7 @@
 #define TKD_CPU_KERNELS_H
 
 #include "rules/adaptive.h"
+#include "rules/dtype.h"
 #include "rules/noise.h"
 #include "tokdraw.h"
 

@@ -2,6 +2,8 @@
 #ifndef TKD_RULES_PORTABLE_H
 #define TKD_RULES_PORTABLE_H
 
+#include "base/compat.h"
+
 #include <float.h>
 #include <math.h>
 #include <stdbool.h>

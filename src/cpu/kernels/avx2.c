@@ -4,6 +4,7 @@
 
 #if defined(__x86_64__)
 #include <immintrin.h>
+TKD_TARGET("avx2,fma,f16c,popcnt")
 
 #define TIER avx2
 #define LANES 8
@@ -116,4 +117,5 @@ static inline vq vq_multiply_low(vq a, uint32_t b) {
 }
 
 #include "cpu/kernels/table.h"
+TKD_END_TARGET
 #endif

@@ -6,8 +6,10 @@
 #if defined(__x86_64__)
 #ifdef TKD_EMULATE_AVX512
 #include "support/emulate_avx512.h"
+TKD_TARGET("avx2")
 #else
 #include <immintrin.h>
+TKD_TARGET("avx2,fma,f16c,popcnt,avx512f,avx512bw")
 #endif
 
 #define TIER avx512
@@ -99,4 +101,5 @@ static inline vq vq_multiply_low(vq a, uint32_t b) {
 }
 
 #include "cpu/kernels/table.h"
+TKD_END_TARGET
 #endif

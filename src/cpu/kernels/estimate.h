@@ -1,7 +1,7 @@
 /* Kernels in single precision. They serve shortcuts, which allow for their error. */
 
 /* 2 to the power of each depth times the rate, within 8e-5. */
-static inline void rough_weights(const vf depths[WAYS], vf rate, vf weights[WAYS]) {
+static inline void approximate_exp2(const vf depths[WAYS], vf rate, vf weights[WAYS]) {
     static const float terms[4] = {0.05517167f, 0.24261114f, 0.69326099f, 0.99992807f};
     vf rounded[WAYS], rests[WAYS];
     UNROLLED for (size_t way = 0; way < WAYS; way++) {
@@ -34,12 +34,12 @@ SPECIALISED tkd_estimate estimate_as(const float *logits, size_t count, tkd_slop
         vf mass = vf_splat(0), other = mass;
         for (size_t i = start; i < end; i += STEP) {
             float padded[STEP];
-            const float *block = whole(logits + i, end - i, STEP, -INFINITY, padded);
+            const float *block = full_block(logits + i, end - i, STEP, -INFINITY, padded);
             vf depths[WAYS], weights[WAYS];
             UNROLLED for (size_t way = 0; way < WAYS; way++) {
                 depths[way] = vf_max(vf_load(block + way * LANES) - slope.best, deepest);
             }
-            rough_weights(depths, rate, weights);
+            approximate_exp2(depths, rate, weights);
             UNROLLED for (size_t way = 0; way < WAYS; way++) {
                 if (wanted == MOMENT) {
                     mass += weights[way];
@@ -121,10 +121,10 @@ static void bound_race(const float *maxima, size_t groups, float floor, tkd_slop
             /* No token arrives before u / 64, and u is at least its top 24 bits over 2^24. A
              * float's bits over 2^23, less 127, never exceed its log2. */
             vf top = vf_from_integers(vf_bits(vf_load(tops + i)) >> 8);
-            vf head_start = vf_fma(vf_from_integers(vf_bits(top)), vf_splat(-0x1p-23f),
-                                   vf_splat(127 + 24 + 6 + headroom));
+            vf gumbel_bound = vf_fma(vf_from_integers(vf_bits(top)), vf_splat(-0x1p-23f),
+                                     vf_splat(127 + 24 + 6 + headroom));
             vf highest = vf_load(maxima + first + i);
-            vf bound = vf_fma(highest - slope.best, vf_splat(rate), head_start);
+            vf bound = vf_fma(highest - slope.best, vf_splat(rate), gumbel_bound);
             vf_store(bounds + first + i,
                      vf_if_at_least(highest, vf_splat(floor), bound, vf_splat(-INFINITY)));
         }

@@ -30,7 +30,7 @@ static float minimum(const float *logits, size_t count) {
     vf lowest = vf_splat(INFINITY);
     for (size_t done = 0; done < count; done += STEP) {
         float padded[STEP];
-        const float *block = whole(logits + done, count - done, STEP, INFINITY, padded);
+        const float *block = full_block(logits + done, count - done, STEP, INFINITY, padded);
         vf least = vf_load(block);
         UNROLLED for (size_t way = 1; way < WAYS; way++) least =
             vf_min(least, vf_load(block + way * LANES));
@@ -45,7 +45,7 @@ static size_t count_within(const float *logits, size_t count, tkd_window window)
     vi within = {0};
     for (size_t done = 0; done < count; done += STEP) {
         float padded[STEP];
-        const float *block = whole(logits + done, count - done, STEP, NAN, padded);
+        const float *block = full_block(logits + done, count - done, STEP, NAN, padded);
         UNROLLED for (size_t way = 0; way < WAYS; way++) {
             vf x = vf_load(block + way * LANES);
             within -= vf_bits(vf_zero_below(vf_zero_below(ones, x, low), high, x));

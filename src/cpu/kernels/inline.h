@@ -9,9 +9,9 @@
 /* Has an integer computed here. GCC would put off a chain of ORs to its end, and spill the terms.
  */
 #if defined(__clang__)
-#define SETTLE(x) (void)(x)
+#define COMPUTE_HERE(x) (void)(x)
 #else
-#define SETTLE(x) __asm__("" : "+r"(x))
+#define COMPUTE_HERE(x) __asm__("" : "+r"(x))
 #endif
 
 /* Hides where a widened f16 vector came from. Clang would compare the f16 values instead, one lane

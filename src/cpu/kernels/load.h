@@ -1,6 +1,4 @@
 /* Kernels that read a caller's row. */
-#include "rules/dtype.h"
-
 #ifdef HAS_HALVES
 #include "cpu/kernels/halves.h"
 #endif
@@ -46,7 +44,7 @@ SPECIALISED unsigned scan_blocks(const unsigned char *row, tokdraw_dtype dtype, 
         vf highest[LANES];
         UNROLLED for (size_t i = 0; i < LANES; i++) {
             highest[i] = scan_group(row, dtype, masked, mask, group + i, &nans);
-            SETTLE(nans);
+            COMPUTE_HERE(nans);
         }
         vf folded = vf_fold_maxima(highest);
 #ifdef MAX_KEEPS_NAN

@@ -1,6 +1,5 @@
 /* The kernels on vectors of one lane. table.h lists what a tier defines. */
 #include "cpu/kernels.h"
-#include "rules/dtype.h"
 
 #define TIER scalar
 #define LANES 1

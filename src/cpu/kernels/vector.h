@@ -37,8 +37,8 @@ static inline vf vf_load_up_to(const float *address, size_t left, float fill) {
 enum { WAYS = 4, STEP = WAYS * LANES };
 
 /* The next `size` entries of an array that has `left` to go, by way of `padded` if it is short. */
-SPECIALISED const float *whole(const float *values, size_t left, size_t size, float fill,
-                               float *padded) {
+SPECIALISED const float *full_block(const float *values, size_t left, size_t size, float fill,
+                                    float *padded) {
     if (left >= size) return values;
     for (size_t i = 0; i < size; i += LANES) {
         vf_store(padded + i, i < left ? vf_load_up_to(values + i, left - i, fill) : vf_splat(fill));

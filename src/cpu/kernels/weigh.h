@@ -12,7 +12,7 @@ SPECIALISED vd depths(const float *logits, const tkd_scale *scale, bool squared)
 }
 
 /* 2^40 times 2 to each exponent, as tkd_unrounded_weight. */
-SPECIALISED void raise_block(const vd exponents[WAYS], vd weights[WAYS]) {
+SPECIALISED void exp2_block(const vd exponents[WAYS], vd weights[WAYS]) {
     static const double terms[TKD_WEIGHT_TERMS] = {TKD_WEIGHT_POLYNOMIAL};
     vd rounded[WAYS], rests[WAYS];
     UNROLLED for (size_t way = 0; way < WAYS; way++) {
@@ -38,7 +38,7 @@ SPECIALISED void weigh_block(const float *logits, const tkd_scale *scale, bool s
         exponents[way] = vd_max(depths(logits + way * WIDE_LANES, scale, squared) * rate,
                                 vd_splat(TKD_LOWEST_EXPONENT));
     }
-    raise_block(exponents, weights);
+    exp2_block(exponents, weights);
 }
 
 /* The sum of `count` integers that were added up with TKD_ROUNDER still in their bits. */
@@ -54,8 +54,8 @@ SPECIALISED tkd_totals weigh_as(const float *logits, size_t count, const tkd_sca
     for (; done < count; done += BLOCK) {
         float padded[BLOCK];
         vd exponents[WAYS], weights[WAYS];
-        weigh_block(whole(logits + done, count - done, BLOCK, -INFINITY, padded), scale, squared,
-                    rate, exponents, weights);
+        weigh_block(full_block(logits + done, count - done, BLOCK, -INFINITY, padded), scale,
+                    squared, rate, exponents, weights);
         UNROLLED for (size_t way = 0; way < WAYS; way++) {
             masses += vd_bits(weights[way] + TKD_ROUNDER);
             moments += vd_bits(vd_fma(weights[way], -exponents[way], vd_splat(TKD_ROUNDER)));
@@ -103,7 +103,7 @@ static uint64_t weigh_raw(const float *logits, size_t count, float best) {
         for (; i < end; i += STEP) {
             float padded[STEP];
             vf fractions[WAYS], powers[WAYS];
-            raw_weights(whole(logits + i, end - i, STEP, -INFINITY, padded), best, fractions,
+            raw_weights(full_block(logits + i, end - i, STEP, -INFINITY, padded), best, fractions,
                         powers);
             UNROLLED for (size_t way = 0; way < WAYS; way++) {
                 vf rounded = vf_fma(fractions[way], powers[way], vf_splat(coarse_rounder));
@@ -126,7 +126,7 @@ static tkd_spread spread(const float *logits, size_t count, const tkd_scale *sca
     size_t done = 0;
     for (; done < count; done += BLOCK) {
         float padded[BLOCK];
-        const float *block = whole(logits + done, count - done, BLOCK, scale->best, padded);
+        const float *block = full_block(logits + done, count - done, BLOCK, scale->best, padded);
         UNROLLED for (size_t way = 0; way < WAYS; way++) {
             vd u = depths(block + way * WIDE_LANES, scale, scale->squared) * per_depth;
             sums += vd_bits(vd_fma(u, unit, rounder));
@@ -179,7 +179,7 @@ static void normalise(const float *group, float floor, const tkd_scale *scale, d
             exponents[way] = vd_max(logprob * TKD_LOG2E, vd_splat(TKD_VANISHING_EXPONENT));
         }
         if (!probs) continue;
-        raise_block(exponents, weights);
+        exp2_block(exponents, weights);
         UNROLLED for (size_t way = 0; way < WAYS; way++) {
             vd_store_floats(probs + i + way * WIDE_LANES, weights[way] * (1 / TKD_UNIT));
         }
