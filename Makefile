@@ -31,7 +31,7 @@ test: ## the C tests and the program's tests
 	@scripts/need $(PACKAGES) libcmocka-dev python3
 	@$(CONFIGURE) -DTOKDRAW_TESTS=ON
 	@$(COMPILE)
-	@python3 scripts/run_tests.py $(BUILD)
+	@python3 scripts/run_tests.py suites $(BUILD)
 
 lint: ## the formatters and linters
 	@scripts/need $(PACKAGES) libcmocka-dev git clang-format clang-tidy python3 python3-venv
