@@ -44,6 +44,28 @@ def records(name="sweep.jsonl"):
     return read_records(Path(name))
 
 
+def test_the_results_file_of_0_1_0_opens_whole(tmp_path, monkeypatch, capsys):
+    """Its model is gone, so each command works only if it finds all of its results in the file."""
+    written = (Path(__file__).parent / "results-0.1.0.jsonl").read_bytes()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "tokdraw.lab.model", None)
+    monkeypatch.setattr("tokdraw.lab.server.BlindServer.serve_forever", lambda server: None)
+    Path("r.jsonl").write_bytes(written)
+    Path("p.txt").write_text("cg\ndh\n")
+    Path("g.json").write_text('{"top-k": [{"top_k": 12}, {"top_k": 2}]}')
+    Path("cool.json").write_text('{"temperature": 0.3}')
+    Path("hot.json").write_text('{"temperature": 2}')
+    common = ["--model", "tiny", "--prompts", "p.txt", "--max-tokens", "8", "--results", "r.jsonl"]
+    for command, shown in [
+        (["sweep", "--grid", "g.json", "--seeds", "2"], "+0.91 [-4.54, +6.35]"),
+        (["blind", "cool.json", "hot.json", "--seeds", "1"], "1-0-1"),
+        (["paths", "-k", "2"], "33glkkkk"),
+    ]:
+        assert main([*command, *common]) == 0
+        assert shown in capsys.readouterr().out
+    assert Path("r.jsonl").read_bytes() == written
+
+
 def test_a_sweep_finds_a_real_difference_and_none_against_itself(lab, tiny_model, capsys):
     assert main(lab("sweep", "--judge", tiny_model, "--baseline", "temperature")) == 0
     printed = capsys.readouterr()

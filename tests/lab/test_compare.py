@@ -108,6 +108,31 @@ def test_the_words_for_an_undecided_difference(difference, words):
     assert verdict_words(verdict, seeds=4) == f"not significant; {words}"
 
 
+@pytest.mark.parametrize("prompts", range(1, 11))
+@pytest.mark.parametrize("settings", [2, 8])
+def test_the_warning_of_few_prompts_agrees_with_the_verdicts_under_it(prompts, settings):
+    records = sweep_records(make_plan(gains(*range(0, 100 * settings, 100)), prompts, 2), noisy)
+    report = Report(Study(records))
+    table = report.tables[2]
+    # n differences of one sign have p = 2 / 2^n, and Holm's first step multiplies it.
+    enough = (settings - 1) * 2 / 2**prompts < 0.05
+    assert [row[3] == "significant" for row in table.rows] == [enough] * (settings - 1)
+    assert ("few prompts" in " ".join([table.summary, *report.cautions])) is not enough
+
+
+@pytest.mark.parametrize(
+    ("ending", "start", "rate"), [("\n", 4, "0.29"), ("ha", 4, "0.29"), ("\n", 994, "<0.01")]
+)
+def test_a_loop_that_words_do_not_show_counts_as_repetition(ending, start, rate):
+    records = sweep_records(make_plan(gains(0), 2, 2), noisy, lambda job: "a b c d" + ending * 6)
+    for record in records:
+        if record["kind"] == "sample":
+            record["tokens"] = [*range(1, start + 1), *[0] * 6]
+    table = Report(Study(records)).tables[1]
+    shown = dict(zip(table.header, table.rows[0], strict=True))
+    assert (shown["ends in a loop"].value, shown["repetition rate"].value) == ("1.00", rate)
+
+
 def test_a_judges_rounding_is_no_difference_between_equal_texts():
     plan = make_plan(gains(0, 1e-7))
     records = sweep_records(plan, lambda job: noisy(job, shared=1), lambda job: str(job.seed))

@@ -1,4 +1,5 @@
 import math
+from itertools import product
 
 import pytest
 from pytest import approx
@@ -31,8 +32,15 @@ def test_self_bleu():
 
 
 def test_repetition():
-    assert repetition("a b c d e f") == 0
-    assert repetition("a b c d a b c d") == approx(1 / 5)
+    assert repetition([1, 2, 3, 4, 5, 6]) == 0
+    assert repetition([1, 2, 3, 4, 1, 2, 3, 4]) == approx(1 / 5)
+    assert math.isnan(repetition([1, 2, 3]))
+
+
+def test_every_text_that_ends_in_a_loop_has_repetition():
+    texts = [tokens for length in range(10) for tokens in product(range(3), repeat=length)]
+    looping = list(filter(ends_in_loop, texts))
+    assert len(looping) > 100 and all(repetition(tokens) > 0 for tokens in looping)
 
 
 @pytest.mark.parametrize(

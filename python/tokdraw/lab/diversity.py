@@ -44,9 +44,11 @@ def self_bleu(texts: Sequence[str]) -> float:
     )
 
 
-def repetition(text: str) -> float:
-    """The share of a text's 4-grams that stood earlier in it."""
-    return 1 - distinct([text], 4)
+def repetition(tokens: Sequence[int]) -> float:
+    """The share of a text's 4-grams that stood earlier in it. These are of tokens, as loops are:
+    words would miss a run of line breaks, or of letters within one word."""
+    ngrams = [tuple(tokens[i : i + 4]) for i in range(len(tokens) - 3)]
+    return 1 - len(set(ngrams)) / len(ngrams) if ngrams else math.nan
 
 
 def ends_in_loop(tokens: Sequence[int]) -> bool:

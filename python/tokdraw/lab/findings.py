@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -23,6 +24,8 @@ def _interval(estimate: Estimate, digits: int = 2, sign: str = "") -> Figure:
         f"{round(x, digits) + 0.0:{sign}.{digits}f}"  # adding 0 turns -0 into 0
         for x in (estimate.value, estimate.low, estimate.high)
     )
+    if estimate.value > 0 and float(value) == 0 and not sign:
+        value = f"<{10**-digits:.{digits}f}"  # a little is not none
     return Figure(value, "" if math.isnan(estimate.low) else f"[{low}, {high}]")
 
 
@@ -46,14 +49,19 @@ def verdict_words(verdict: Verdict, seeds: int) -> str:
     )
 
 
+def _if_untestable(verdicts: Iterable[Verdict]) -> str:
+    """A sentence for a table whose tests could not have found anything."""
+    if {verdict.testable for verdict in verdicts} != {False}:
+        return ""
+    return " With so few prompts for so many comparisons, none here could be significant."
+
+
 def cautions(study: Study) -> list[str]:
     """What a reader must know before the figures."""
     notes = [study.judge["caution"]]
     done, planned = len(study.samples), len(study.plan.prompts)
     if done < planned:
         notes.append(f"Unfinished: only {done} of {planned} prompts are done, and only they count.")
-    if done < 10:
-        notes.append(f"With so few prompts ({done}), hardly any difference can be significant.")
     if len(study.plan.seeds) == 1:
         notes.append("With one seed, diversity is measured within each text, not between texts.")
     samples = study.all_samples()
@@ -88,7 +96,7 @@ def loss_table(study: Study, axis: str, target: float | None) -> Table:
     summary = (
         f"Each sampler's line, read off at {study.metrics[axis].label} = {target:.3f}, "
         "and how far it lies below the highest."
-    )
+    ) + _if_untestable(r.loss for r in results if r.loss)
     return Table(title, summary, ["sampler", "quality", "lost", "the loss is"], rows)
 
 
@@ -107,6 +115,7 @@ def settings_table(study: Study, axis: str) -> Table:
 
 def baseline_table(study: Study, baseline: int) -> Table:
     seeds = len(study.plan.seeds)
+    verdicts = compare.against_baseline(study, "quality", baseline)
     rows: list[Row] = [
         [
             study.settings[i].sampler,
@@ -114,12 +123,12 @@ def baseline_table(study: Study, baseline: int) -> Table:
             _interval(verdict.difference, sign="+"),
             verdict_words(verdict, seeds),
         ]
-        for i, verdict in compare.against_baseline(study, "quality", baseline).items()
+        for i, verdict in verdicts.items()
     ]
     summary = (
         f"Each setting's quality minus that of {study.settings[baseline].label}, on the same "
         "prompts and seeds. A gain here is usually paid for in diversity."
-    )
+    ) + _if_untestable(verdicts.values())
     header = ["sampler", "setting", "difference", "the difference is"]
     return Table("Against the baseline", summary, header, rows)
 
@@ -135,7 +144,7 @@ def control_table(study: Study) -> Table:
         "Quality on the first half of the seeds against the second half, where no true difference "
         f"exists: {found} of {len(verdicts)} settings come out as different. Before the correction "
         f"for many tests it is {outside}, and chance gives about {ALPHA * len(verdicts):.1f}."
-    )
+    ) + _if_untestable(verdicts)
     return Table(title, summary)
 
 

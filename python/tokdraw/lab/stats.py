@@ -44,9 +44,12 @@ class Estimate:
         if self.prompts < 2 or self.value == 0:
             return 1.0
         ratio = abs(self.value) / self.error if self.error else math.inf
-        # However alike they are, n differences share one sign by chance this often.
-        floor = 2.0 ** (1 - self.prompts)
-        return max(floor, 2 * float(student.sf(ratio, self.prompts - 1)))
+        return max(self.least_p_value, 2 * float(student.sf(ratio, self.prompts - 1)))
+
+    @property
+    def least_p_value(self) -> float:
+        """However alike they are, n differences share one sign by chance this often."""
+        return min(1.0, 2.0 ** (1 - self.prompts))
 
 
 class Bootstrap:
@@ -104,6 +107,7 @@ class Verdict:
     # How many more prompts would decide a difference of the size seen. None if it is significant,
     # or if there is no size or spread to go by.
     more_prompts: int | None
+    testable: bool  # whether any size of difference could have been significant in its family
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -130,10 +134,12 @@ def prompts_to_decide(difference: Estimate, alpha: float = ALPHA) -> int | None:
 def decide(differences: Sequence[Estimate]) -> list[Verdict]:
     """Tests a family of differences together."""
     verdicts = []
-    for difference, p in zip(differences, holm([d.p_value for d in differences]), strict=True):
+    adjusted = holm([d.p_value for d in differences])
+    at_best = holm([d.least_p_value for d in differences])
+    for difference, p, least in zip(differences, adjusted, at_best, strict=True):
         total = None if p < ALPHA else prompts_to_decide(difference, ALPHA / len(differences))
         more = None if total is None else total - difference.prompts
-        verdicts.append(Verdict(difference, p < ALPHA, more))
+        verdicts.append(Verdict(difference, p < ALPHA, more, least < ALPHA))
     return verdicts
 
 

@@ -43,7 +43,7 @@ def _distinct(n: int) -> Metric:
 METRICS = {
     **{f"distinct-{n}": _distinct(n) for n in (1, 2, 3)},
     "self-bleu": Metric("self-BLEU", lambda ss: diversity.self_bleu([s["text"] for s in ss])),
-    "repetition": Metric("repetition rate", _mean_of(lambda s: diversity.repetition(s["text"]))),
+    "repetition": Metric("repetition rate", _mean_of(lambda s: diversity.repetition(s["tokens"]))),
     "loops": Metric(
         "ends in a loop", _mean_of(lambda s: diversity.ends_in_loop(s["tokens"])), is_share=True
     ),
