@@ -8,7 +8,8 @@ CMAKE_FLAGS ?=
 JOBS ?=
 
 PACKAGES = gcc libc6-dev cmake ninja-build libjansson-dev libyaml-dev
-CONFIGURE = cmake -S . -B $(BUILD) -G Ninja --log-level=NOTICE $(CMAKE_FLAGS)
+# A test build has assertions, so a target that wants one says so each time.
+CONFIGURE = cmake -S . -B $(BUILD) -G Ninja --log-level=NOTICE -DTOKDRAW_TESTS=OFF $(CMAKE_FLAGS)
 COMPILE = cmake --build $(BUILD) $(if $(JOBS),--parallel $(JOBS))
 
 .PHONY: all help demo test lint clean

@@ -1,6 +1,6 @@
 BENCH_BUILD ?= build-bench
 BENCH_CONFIGURE = cmake -S . -B $(BENCH_BUILD) -G Ninja --log-level=NOTICE -DTOKDRAW_BENCH=ON \
-	$(CMAKE_FLAGS)
+	-DTOKDRAW_TESTS=OFF $(CMAKE_FLAGS)
 BENCH_COMPILE = cmake --build $(BENCH_BUILD) $(if $(JOBS),--parallel $(JOBS))
 
 .PHONY: bench bench-docs bench-quick bench-smoke bench-build bench-growth
