@@ -9,7 +9,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
-from results import TARGETS, Result, find
+from results import COMMON, Result, find
 from tables import number
 
 STYLES = {
@@ -27,7 +27,7 @@ FIGURE_PLACES = {
 
 def draw_panel(axes: Any, title: str, results: list[Result]) -> None:
     floor = statistics.median(r.median("floor") for r in results)
-    axes.axvline(floor, color="#009e73", linestyle="--", linewidth=1, label="the floor")
+    axes.axvline(floor, color="#009e73", linestyle="--", linewidth=1, label="reading the row")
     for name, style in STYLES.items():
         points = [(r.median(name), y) for y, r in enumerate(results) if name in r.contenders]
         axes.plot(*zip(*points, strict=True), linestyle="", markersize=5.5, label=name, **style)
@@ -46,15 +46,14 @@ def draw_panel(axes: Any, title: str, results: list[Result]) -> None:
 
 
 def draw(results: list[Result], machine: str, path: Path) -> None:
-    targets = [target for target in TARGETS if target.lead]
     with matplotlib.rc_context({"font.size": 9, "svg.hashsalt": "tokdraw"}):
         figure = Figure(figsize=(10.5, 5.4), layout="constrained")
         panels = figure.subplots(1, 2, sharex=True, sharey=True)
         for axes, shape in zip(panels, ("peaked", "flat"), strict=True):
-            found = [find(results, setting=target.setting, rows=shape) for target in targets]
+            found = [find(results, setting=setting, rows=shape) for setting in COMMON]
             draw_panel(axes, f"Synthetic {shape} rows of {found[0].columns:,} f32 logits", found)
-        panels[0].set_yticks(range(len(targets)), [textwrap.fill(t.title, 25) for t in targets])
-        panels[0].set_ylim(len(targets) - 0.4, -0.6)
+        panels[0].set_yticks(range(len(COMMON)), COMMON.values())
+        panels[0].set_ylim(len(COMMON) - 0.4, -0.6)
         legend = panels[0].get_legend_handles_labels()
         figure.legend(*legend, loc="outside upper center", ncols=4, frameon=False)
         figure.supxlabel(textwrap.fill(machine, 150), fontsize=7.5, color="#555555")

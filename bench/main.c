@@ -32,7 +32,7 @@ static void print_help(void) {
          "  -c, --contender LIST  floor, tokdraw, two-threads, llama.cpp [floor,tokdraw]\n"
          "  -b, --batch N         rows a call [1]\n"
          "  -H, --history N       prompt tokens [the setting's own]\n"
-         "  -n, --rounds N        turns for each contender [16]\n"
+         "  -n, --rounds N        times that the contenders alternate [16]\n"
          "  -j, --json            JSON Lines in place of a table\n\n"
          "  perf record tokdraw-bench -s top-p -r flat -c tokdraw -n 500\n");
     for (size_t i = 0; i < setting_count; i++)

@@ -19,22 +19,22 @@ import chart
 import torch
 import transformers
 from results import Result, Results
-from tables import all_tables
+from tables import all_tables, headline
 from transformers_contender import Generation
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "performance.md"
+README = ROOT / "README.md"
 MODELS = ["gpt2", "smollm2", "mbert", "xlm-roberta"]
 
 PEERS = "-c floor,tokdraw,llama.cpp,transformers"
 BASIC = "greedy,min-p,top-k,temperature,top-p,typical"
-SIZES = [f"peaked:{n}{t}" for t in ("", ":bf16") for n in (32000, 128256, 262144, 2097152)]
+SIZES = [f"peaked:{n}{t}" for t in ("", ":bf16") for n in (32000, 262144, 2097152)]
 
 # The parts of the run, and tokdraw-bench's arguments for each.
 PLAN = {
-    "targets": [f"{PEERS} -s main -r peaked,flat", "-s top-k -r peaked:bf16,flat:bf16"],
+    "synthetic": [f"{PEERS} -s main,other -r peaked,flat", "-s top-k -r peaked:bf16,flat:bf16"],
     "real": [f"{PEERS} -s {BASIC},penalties -n 8 -r {{models}}"],
-    "other": [f"{PEERS} -s other -r peaked,flat"],
     "cliffs": ["-s cliff -n 4", "-s main,other -n 2 -r equal,ascending,descending,ties:bf16"],
     "vocabularies": [
         f"-s greedy,top-k,temperature,top-p,typical,penalties -n 8 -r {','.join(SIZES)}"
@@ -43,14 +43,12 @@ PLAN = {
         "-c floor,tokdraw,two-threads,llama.cpp -s mixed -r peaked -b 16 -n 32",
         "-c floor,tokdraw,two-threads,llama.cpp -s mixed -r peaked -b 256",
     ],
-    "tenfold vocabulary": ["-s top-k,typical -r peaked:26214,peaked:262140"],
-    "tenfold batch": [f"-s mixed -r peaked -b {batch}" for batch in (24, 240)],
-    "tenfold history": [f"-s history -r peaked -n 2 -H {tokens}" for tokens in (100000, 1000000)],
+    "histories": [f"-s history -r peaked -n 2 -H {tokens}" for tokens in (100000, 1000000)],
 }
 
 
 def measure(program: Path, arguments: list[str]) -> Iterator[Result]:
-    """Runs tokdraw-bench, and takes transformers' turns whenever it asks."""
+    """Runs tokdraw-bench, and runs a step of transformers whenever it asks."""
     command = [str(program), "--json", *arguments]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         assert child.stdin and child.stdout
@@ -98,7 +96,7 @@ def run(build: Path, smoke: bool) -> dict[str, object]:
     results = measure_all(build, models, smoke)
     *cpu_times, elapsed = (now - then for now, then in zip(os.times(), before, strict=True))
     return {
-        "machine": machine(results["targets"][0], sum(cpu_times) / elapsed),
+        "machine": machine(results["synthetic"][0], sum(cpu_times) / elapsed),
         "results": results,
     }
 
@@ -134,13 +132,14 @@ def machine(result: Result, cpu_share: float) -> str:
     ) + (busy if cpu_share < 0.9 else "")
 
 
-def fill_page(page: str, blocks: dict[str, str]) -> str:
+def fill_page(path: Path, blocks: dict[str, str]) -> str:
     """Replaces what lies between each `<!-- NAME -->` and the next `<!-- end -->`."""
+    page = path.read_text()
     for name, block in blocks.items():
         before, opening, rest = page.partition(f"<!-- {name} -->")
         _, closing, after = rest.partition("<!-- end -->")
         if not closing:
-            sys.exit(f"{PAGE} has lost its <!-- {name} --> block")
+            sys.exit(f"{path} has lost its <!-- {name} --> block")
         page = f"{before}{opening}\n{block}\n{closing}{after}"
     return page
 
@@ -166,9 +165,11 @@ def main() -> None:
     results = {part: [Result(**r) for r in lines] for part, lines in record["results"].items()}
 
     blocks = {"machine": record["machine"]} | all_tables(results)
-    page.write_text(fill_page(PAGE.read_text(), blocks))
-    chart.draw(results["targets"], blocks["machine"], picture)
+    page.write_text(fill_page(PAGE, blocks))
+    readme = fill_page(README, {"headline": headline(results)})
+    chart.draw(results["synthetic"], blocks["machine"], picture)
     if arguments.publish:
+        README.write_text(readme)
         shutil.copy(page, PAGE)
         shutil.copy(picture, PAGE.with_suffix(".svg"))
     if not arguments.smoke:

@@ -13,7 +13,7 @@ bench-build:
 bench: bench-build ## compare with llama.cpp and transformers; writes build-bench/performance.md
 	@"$$(scripts/peers)/bin/python" bench/run.py $(BENCH_BUILD) $(ARGS)
 
-bench-docs: bench-build ## the same, and put the tables and the chart into docs/
+bench-docs: bench-build ## the same, and put the figures into docs/ and the README
 	@"$$(scripts/peers)/bin/python" bench/run.py $(BENCH_BUILD) --publish $(ARGS)
 
 bench-smoke: bench-build ## one round of everything, to check that the benchmark works
