@@ -157,9 +157,11 @@ typedef struct tokdraw_vocab_spec {
     /* Each token's bytes, or NULL. Text, `stop`, `choices` and string breakers need them. */
     const char *const *texts;
     const size_t *text_lengths; /* NULL if the texts are terminated */
+    /* The decoder drops a space that starts a text, as SentencePiece's and WordPiece's do. */
+    bool drops_first_space;
 } tokdraw_vocab_spec;
 /* clang-format off */
-#define TOKDRAW_VOCAB_SPEC_INIT {sizeof(tokdraw_vocab_spec), 0, NULL, 0, NULL, 0, NULL, NULL}
+#define TOKDRAW_VOCAB_SPEC_INIT {sizeof(tokdraw_vocab_spec), 0, NULL, 0, NULL, 0, NULL, NULL, false}
 /* clang-format on */
 
 TOKDRAW_API tokdraw_vocab *tokdraw_vocab_new(const tokdraw_vocab_spec *spec, tokdraw_error *error);

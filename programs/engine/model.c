@@ -100,7 +100,7 @@ static bool build_vocab(language_model *model, tokdraw_error *error) {
     int32_t *ends = calloc(count + 1, sizeof *ends);
     int32_t *specials = calloc(count + 1, sizeof *specials);
     if (bytes && texts && lengths && ends && specials) {
-        tokdraw_vocab_spec spec = {sizeof spec, count, ends, 0, specials, 0, texts, lengths};
+        tokdraw_vocab_spec spec = {sizeof spec, count, ends, 0, specials, 0, texts, lengths, false};
         for (size_t i = 0, used = 0; i < count; used += lengths[i++]) {
             texts[i] = bytes + used;
             lengths[i] = token_bytes(model, i, bytes + used, total - used);

@@ -108,6 +108,7 @@ static tokdraw_status read_spec(const tokdraw_vocab_spec *given, tokdraw_vocab_s
 static tokdraw_status fill(tokdraw_vocab *vocab, const tokdraw_vocab_spec *spec,
                            tokdraw_error *error) {
     vocab->size = (int32_t)spec->token_count;
+    vocab->drops_first_space = spec->drops_first_space;
     TKD_TRY(copy_ids(vocab, "end_ids", spec->end_ids, spec->end_count, &vocab->end_ids, error));
     TKD_TRY(copy_ids(vocab, "special_ids", spec->special_ids, spec->special_count,
                      &vocab->special_ids, error));

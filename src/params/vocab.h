@@ -31,6 +31,7 @@ tkd_id_set tkd_id_set_from(int32_t *ids, size_t count);
 struct tokdraw_vocab {
     atomic_size_t references;
     int32_t size;
+    bool drops_first_space;
     tkd_id_set end_ids;
     tkd_id_set special_ids;
     tkd_id_set newline_ids; /* whose whole text is one newline */

@@ -25,8 +25,8 @@ static tokdraw_vocab *vocab_of_line(fuzz_input line) {
         texts[i] = text.bytes;
         lengths[i] = text.length;
     }
-    tokdraw_vocab_spec spec = {sizeof spec, RANDOM_VOCAB_SIZE, TOKENS(11), TOKENS(9, 10, 11), texts,
-                               lengths};
+    tokdraw_vocab_spec spec = {sizeof spec,       RANDOM_VOCAB_SIZE, TOKENS(11),
+                               TOKENS(9, 10, 11), .texts = texts,    lengths};
     return tokdraw_vocab_new(&spec, NULL);
 }
 

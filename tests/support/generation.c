@@ -14,7 +14,7 @@ tokdraw_vocab *vocab_of_texts(const char *texts) {
     const char *starts[MOST];
     size_t lengths[MOST];
     int32_t ends[MOST], specials[MOST];
-    tokdraw_vocab_spec spec = {sizeof spec, 0, ends, 0, specials, 0, starts, lengths};
+    tokdraw_vocab_spec spec = {sizeof spec, 0, ends, 0, specials, 0, starts, lengths, false};
     do {
         assert_true(spec.token_count < MOST);
         int32_t token = (int32_t)spec.token_count++;

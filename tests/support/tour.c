@@ -69,7 +69,7 @@ tokdraw_vocab *tour_vocab(tour *t) {
     static const char *const pieces[] = {"a", "b", "ab", "\n", "c:", "\xC3", "\xA9", " ", "ba"};
     const char *texts[VOCAB];
     for (size_t i = 0; i < VOCAB; i++) texts[i] = pieces[i % 9];
-    tokdraw_vocab_spec spec = {sizeof spec, VOCAB, TOKENS(END), TOKENS(7, END), texts, NULL};
+    tokdraw_vocab_spec spec = {sizeof spec, VOCAB, TOKENS(END), TOKENS(7, END), .texts = texts};
     tokdraw_vocab *vocab;
     MAKE(t, vocab, tokdraw_vocab_new, &spec);
     return vocab;

@@ -325,7 +325,7 @@ TEST(a_damaged_file_is_read_or_refused_with_a_printable_message) {
 static size_t use_preset(const char *file_name, const char *text, tokdraw_error *error) {
     static const char *const texts[] = {"\n", "a", "b", "c", "d", "e", "f", "g"};
     static const int32_t ids[400];
-    tokdraw_vocab_spec spec = {sizeof spec, 8, ids, 1, ids, 2, texts, NULL};
+    tokdraw_vocab_spec spec = {sizeof spec, 8, ids, 1, ids, 2, .texts = texts};
     tkd_settings settings;
     size_t length = 0;
     tokdraw_vocab *vocab = tokdraw_vocab_new(&spec, error);
