@@ -1,7 +1,7 @@
 #include "sequence/sequence.h"
 
 #include "base/array.h"
-#include "sequence/hash.h"
+#include "base/hash.h"
 
 /* ---- Counts --------------------------------------------------------------------------------- */
 

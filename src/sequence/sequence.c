@@ -5,10 +5,10 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "base/float_mode.h"
+#include "base/hash.h"
 #include "base/limits.h"
 #include "base/sized.h"
 #include "sequence/copy.h"
-#include "sequence/hash.h"
 
 #include <inttypes.h>
 #include <sys/random.h>

@@ -1,7 +1,7 @@
 #include "sequence/tally.h"
 
+#include "base/hash.h"
 #include "sequence/copy.h"
-#include "sequence/hash.h"
 
 static size_t slot_mask(const tkd_tally *tally) { return 2 * tally->capacity - 1; }
 

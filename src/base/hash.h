@@ -1,5 +1,5 @@
-#ifndef TKD_SEQUENCE_HASH_H
-#define TKD_SEQUENCE_HASH_H
+#ifndef TKD_BASE_HASH_H
+#define TKD_BASE_HASH_H
 
 #include <stdint.h>
 
