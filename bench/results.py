@@ -44,7 +44,7 @@ def find(results: list[Result], **wanted: object) -> Result:
 COMMON = {
     "greedy": "greedy",
     "min-p": "min-p 0.05",
-    "top-k": "top-k 40",
+    "top-k": "top-k 40, top-p, min-p",
     "temperature": "temperature 0.8",
     "top-p": "top-p 0.9",
     "typical": "typical 0.9",
