@@ -8,6 +8,7 @@
  * These hold for every call unless its comment says otherwise:
  *
  *   Threads    A const argument may be shared between threads. Any other is the call's alone.
+ *              Logits or masks that change during a call are a data race: it may crash or hang.
  *   Ownership  Arguments are copied or only read during the call. What a _new or _clone call
  *              returns is the caller's to _free, in any order. Every _free takes NULL.
  *   NULL       A call that takes a tokdraw_error refuses a NULL object with TOKDRAW_BAD_INPUT. The
@@ -54,7 +55,7 @@ typedef enum tokdraw_status {
     TOKDRAW_NO_TOKEN_ALLOWED = 4, /* every token of the row is banned */
     TOKDRAW_LIMIT = 5,            /* past a documented limit */
     TOKDRAW_NO_MEMORY = 6,
-    TOKDRAW_FINISHED = 7,     /* the sequence has finished, so nothing was done */
+    TOKDRAW_FINISHED = 7,     /* the sequence has finished, so no token was drawn or accepted */
     TOKDRAW_STALE_RESULT = 8, /* the result was drawn for another state of the sequence */
     TOKDRAW_UNAVAILABLE = 9   /* this machine lacks the instruction set, thread or device */
 } tokdraw_status;
@@ -157,7 +158,8 @@ typedef struct tokdraw_vocab_spec {
     /* Each token's bytes, or NULL. Text, `stop`, `choices` and string breakers need them. */
     const char *const *texts;
     const size_t *text_lengths; /* NULL if the texts are terminated */
-    /* The decoder drops a space that starts a text, as SentencePiece's and WordPiece's do. */
+    /* The decoder drops a space that starts a text, as SentencePiece's and WordPiece's do. So then
+     * does a fresh text (see `fresh_text`), and each of `choices` may begin with a space. */
     bool drops_first_space;
 } tokdraw_vocab_spec;
 /* clang-format off */
@@ -261,7 +263,7 @@ TOKDRAW_API void tokdraw_sequence_get_info(const tokdraw_sequence *sequence,
 
 /* Scratch memory and worker threads. It grows to the largest row and the longest list of edits
  * that it has seen, and then sampling does not allocate. Nothing about a context changes a token.
- */
+ * After a fork the child may use and free a context that was idle; it samples on one thread. */
 typedef struct tokdraw_context tokdraw_context;
 
 typedef struct tokdraw_context_spec {
@@ -330,7 +332,8 @@ typedef struct tokdraw_request {
     float *logprobs;
     /* Output, best first, with room for tokdraw_sampler_top_logprobs entries. */
     tokdraw_logprob *top_logprobs;
-    /* The caller sets each token, and gets its log-probability under `logprobs_mode`. */
+    /* The caller sets each token, and gets its log-probability under `logprobs_mode`, even from a
+     * sequence that has finished. */
     tokdraw_logprob *queries;
     size_t query_count;
     bool statistics; /* fill the result's survivors and entropy */
@@ -400,15 +403,15 @@ TOKDRAW_API tokdraw_status tokdraw_rollback(tokdraw_sequence *sequence, size_t c
  * if it has finished already. */
 TOKDRAW_API void tokdraw_finish(tokdraw_sequence *sequence);
 
-/* ---- Speculation and guidance --------------------------------------------------------------- */
+/* ---- Speculative decoding and guidance ------------------------------------------------------ */
 
 typedef struct tokdraw_drafts {
     size_t size;
     const int32_t *tokens;
     size_t count;
     /* NULL verifies by matching, which gives exactly the tokens of plain decoding. Otherwise the
-     * drafter's distributions, `count` packed rows of the vocabulary's size, for the ratio test,
-     * which keeps the distribution but not the tokens. */
+     * drafter's distributions, `count` packed rows of the vocabulary's size, for the ratio test
+     * (rejection sampling), which keeps the distribution but not the tokens. */
     const float *probs;
     /* For the ratio test: the drafter's position at the first draft (tokdraw_result.position). It
      * must equal the sequence's, as a shared seed at another position would bias the output. */

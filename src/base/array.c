@@ -17,3 +17,10 @@ bool tkd_grow(void *items_address, size_t *capacity, size_t needed, size_t item_
     *capacity = grown;
     return true;
 }
+
+void *tkd_copy(const void *items, size_t used, size_t capacity, size_t item_size, bool *copied) {
+    if (capacity == 0) return NULL;
+    void *copy = malloc(capacity * item_size);
+    *copied &= copy != NULL;
+    return copy ? memcpy(copy, items, used * item_size) : NULL;
+}

@@ -1,6 +1,7 @@
 #ifndef TKD_BASE_ERROR_H
 #define TKD_BASE_ERROR_H
 
+#include "base/compat.h"
 #include "tokdraw.h"
 
 /* Fills `error` unless it is NULL. A message that is too long is cut between characters. */

@@ -79,15 +79,12 @@ tokdraw_status tkd_batch_check_request(const tokdraw_batch *batch, const tokdraw
         return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
                         "request %zu has a count for a mask or queries that are NULL", index);
     }
-    return TOKDRAW_OK;
-}
-
-bool tkd_batch_queries_are_tokens(const tokdraw_request *request) {
-    int32_t vocab_size = tkd_sequence_plan(request->sequence)->vocab_size;
     for (size_t i = 0; i < request->query_count; i++) {
-        if (request->queries[i].token < 0 || request->queries[i].token >= vocab_size) return false;
+        if ((size_t)request->queries[i].token < vocab_size) continue;
+        return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
+                        "request %zu queries a token outside the vocabulary", index);
     }
-    return true;
+    return TOKDRAW_OK;
 }
 
 const void *tkd_batch_row(const tokdraw_batch *batch, const tokdraw_request *request) {
@@ -139,7 +136,7 @@ tokdraw_status tkd_batch_explain_status(size_t row, size_t index, tokdraw_status
     case TOKDRAW_FINISHED:
         return TKD_FAIL(error, status, "the sequence of request %zu has finished", index);
     case TOKDRAW_BAD_INPUT:
-        return TKD_FAIL(error, status, "request %zu queries a token outside the vocabulary", index);
+        return TKD_FAIL(error, status, "row %zu changed while it was being sampled", row);
     case TOKDRAW_NO_MEMORY: return TKD_FAIL_MEMORY(error);
     default: return TKD_FAIL(error, status, "request %zu failed", index);
     }

@@ -15,12 +15,9 @@ tokdraw_status tkd_batch_read(tokdraw_batch *batch, const tokdraw_batch *given,
 
 tokdraw_request tkd_batch_request(const tokdraw_batch *batch, size_t index);
 
-/* Checks all of a request but the contents of its arrays. `index` is for the message. */
+/* `index` is for the message. */
 tokdraw_status tkd_batch_check_request(const tokdraw_batch *batch, const tokdraw_request *request,
                                        size_t index, tokdraw_error *error);
-
-/* The sequence has been checked. */
-bool tkd_batch_queries_are_tokens(const tokdraw_request *request);
 
 const void *tkd_batch_row(const tokdraw_batch *batch, const tokdraw_request *request);
 

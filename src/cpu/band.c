@@ -3,10 +3,11 @@
 static void forget_packed(tkd_band *band) { band->packed_floor = NAN; }
 
 void tkd_band_start(tkd_band *band, float best) {
+    assert(tkd_row_maxima_are_fresh(band->row));
     band->scale = tkd_plain_scale(best);
     band->floor = -FLT_MAX;
     band->may_estimate = band->may_defer = false;
-    band->deferred.pending = false;
+    band->deferred.pending = band->spare_holds_old_logits = false;
     forget_packed(band);
 }
 
@@ -17,11 +18,12 @@ tkd_logits tkd_band_pack(tkd_band *band, float floor) {
         band->packed_count =
             row->kernels->inside(band->packed, band->packed_count, window, band->packed);
     } else if (band->packed_floor != floor) {
-        size_t found = tkd_row_find(row, floor), count = 0;
-        for (size_t i = 0; i < found; i++) {
-            if (i + 4 < found) tkd_row_prefetch(row, row->found[i + 4]);
-            count += row->kernels->inside(tkd_row_open(row, row->found[i]), TKD_GROUP, window,
-                                          band->packed + count);
+        tkd_groups found = tkd_row_find(row, floor);
+        size_t count = 0;
+        for (size_t i = 0; i < found.count; i++) {
+            if (i + 4 < found.count) tkd_row_prefetch(row, tkd_group_at(row, found, i + 4));
+            count += row->kernels->inside(tkd_row_open(row, tkd_group_at(row, found, i)), TKD_GROUP,
+                                          window, band->packed + count);
         }
         band->packed_count = count;
     }
@@ -32,9 +34,9 @@ tkd_logits tkd_band_pack(tkd_band *band, float floor) {
 /* Whole groups, bans and all, which is quicker than packing. */
 static void widen_groups(tkd_band *band) {
     tkd_row *row = band->row;
-    size_t found = tkd_row_find(row, -FLT_MAX);
-    for (size_t i = 0; i < found; i++) {
-        size_t group = row->found[i];
+    tkd_groups found = tkd_row_find(row, -FLT_MAX);
+    for (size_t i = 0; i < found.count; i++) {
+        size_t group = tkd_group_at(row, found, i);
         float *logits = band->packed + i * TKD_GROUP;
         if (tkd_row_state(row, group)) {
             memcpy(logits, tkd_row_change(row, group), TKD_GROUP * sizeof *logits);
@@ -43,7 +45,7 @@ static void widen_groups(tkd_band *band) {
         }
     }
     band->packed_floor = -INFINITY;
-    band->packed_count = found * TKD_GROUP;
+    band->packed_count = found.count * TKD_GROUP;
 }
 
 tkd_logits tkd_band_view(tkd_band *band, float floor) {
@@ -61,7 +63,7 @@ tkd_logits tkd_band_view(tkd_band *band, float floor) {
 
 static tkd_logits survivors(tkd_band *band) {
     tkd_band_settle(band);
-    return tkd_band_pack(band, band->floor);
+    return tkd_band_pack(band, tkd_band_floor(band));
 }
 
 tkd_scale tkd_band_scale(tkd_band *band) {
@@ -72,30 +74,31 @@ tkd_scale tkd_band_scale(tkd_band *band) {
 
 size_t tkd_band_count(tkd_band *band, tkd_window window) {
     tkd_band_settle(band);
-    tkd_logits logits = tkd_band_view(band, window.low > band->floor ? window.low : band->floor);
+    tkd_logits logits =
+        tkd_band_view(band, window.low > tkd_band_floor(band) ? window.low : tkd_band_floor(band));
     return band->row->kernels->count(logits.values, logits.count, window);
 }
 
 tkd_totals tkd_band_weigh(tkd_band *band, tkd_scale scale) {
     tkd_band_settle(band);
-    tkd_logits logits = tkd_band_view(band, band->floor);
+    tkd_logits logits = tkd_band_view(band, tkd_band_floor(band));
     return band->row->kernels->weigh(logits.values, logits.count, &scale);
 }
 
-bool tkd_band_bracket(tkd_band *band, tkd_totals *lean, tkd_totals *rich) {
+bool tkd_band_bracket(tkd_band *band, tkd_totals *light, tkd_totals *heavy) {
     tkd_band_settle(band);
-    if (!band->may_estimate || !tkd_is_tame(band->scale)) return false;
-    tkd_logits logits = tkd_band_view(band, band->floor);
+    if (!band->may_estimate || !tkd_allows_estimates(band->scale)) return false;
+    tkd_logits logits = tkd_band_view(band, tkd_band_floor(band));
     if (logits.count <= TKD_GROUP) return false; /* weighing so few is as quick */
     tkd_estimate sums =
         band->row->kernels->estimate_moment(logits.values, logits.count, tkd_slope_of(band->scale));
     /* Each weight is rounded by less than 1. */
     double under = TKD_UNIT * (1 - TKD_ESTIMATE_ERROR), over = TKD_UNIT * (1 + TKD_ESTIMATE_ERROR);
     double rounding = (double)logits.count;
-    *lean = (tkd_totals){(uint64_t)(sums.mass * under - rounding),
-                         (uint64_t)(sums.other * over + rounding)};
-    *rich = (tkd_totals){(uint64_t)(sums.mass * over + rounding),
-                         (uint64_t)tkd_max(sums.other * under - rounding, 0)};
+    *light = (tkd_totals){(uint64_t)(sums.mass * under - rounding),
+                          (uint64_t)(sums.other * over + rounding)};
+    *heavy = (tkd_totals){(uint64_t)(sums.mass * over + rounding),
+                          (uint64_t)tkd_max(sums.other * under - rounding, 0)};
     return true;
 }
 
@@ -112,9 +115,9 @@ float tkd_band_worst(tkd_band *band) {
 float tkd_band_logit(tkd_band *band, int32_t token) {
     tkd_band_settle(band);
     size_t group = (size_t)token / TKD_GROUP;
-    if (band->row->maxima[group] < band->floor) return -INFINITY;
+    if (band->row->maxima[group] < tkd_band_floor(band)) return -INFINITY;
     float logit = tkd_row_open(band->row, group)[token % TKD_GROUP];
-    return logit >= band->floor ? logit : -INFINITY;
+    return logit >= tkd_band_floor(band) ? logit : -INFINITY;
 }
 
 static uint64_t ties_in(tkd_row *row, size_t group, float logit) {
@@ -124,16 +127,16 @@ static uint64_t ties_in(tkd_row *row, size_t group, float logit) {
 int32_t tkd_band_tie(tkd_band *band, float logit, size_t nth) {
     tkd_band_settle(band);
     tkd_row *row = band->row;
-    size_t found = tkd_row_find(row, logit);
-    for (size_t i = 0; i < found; i++) {
-        uint64_t ties = ties_in(row, row->found[i], logit);
+    tkd_groups found = tkd_row_find(row, logit);
+    for (size_t i = 0; i < found.count; i++) {
+        uint64_t ties = ties_in(row, tkd_group_at(row, found, i), logit);
         size_t count = (size_t)__builtin_popcountll(ties);
         if (nth > count) {
             nth -= count;
             continue;
         }
         while (--nth) ties &= ties - 1;
-        return (int32_t)((size_t)row->found[i] * TKD_GROUP + tkd_lowest_bit(ties));
+        return (int32_t)((size_t)tkd_group_at(row, found, i) * TKD_GROUP + tkd_lowest_bit(ties));
     }
     return TKD_ALL_TIES;
 }
@@ -159,9 +162,9 @@ static uint64_t tokens_after(size_t group, int32_t token) {
 
 static void ban_lost_ties(tkd_band *band, tkd_edge edge) {
     tkd_row *row = band->row;
-    size_t found = tkd_row_find(row, edge.logit);
-    for (size_t i = 0; i < found; i++) {
-        size_t group = row->found[i];
+    tkd_groups found = tkd_row_find(row, edge.logit);
+    for (size_t i = 0; i < found.count; i++) {
+        size_t group = tkd_group_at(row, found, i);
         uint64_t after = tokens_after(group, edge.token);
         if (after == UINT64_MAX && row->maxima[group] == edge.logit) {
             row->maxima[group] = -INFINITY; /* it has nothing better than a lost tie */
@@ -186,13 +189,14 @@ void tkd_band_drop(tkd_band *band, tkd_edge edge) {
     tkd_band_settle(band);
     if (edge.logit > band->scale.best) return;
     tkd_row *row = band->row;
-    size_t found = tkd_row_find(row, edge.logit);
-    for (size_t i = 0; i < found; i++) {
-        size_t group = row->found[i];
+    tkd_groups found = tkd_row_find(row, edge.logit);
+    for (size_t i = 0; i < found.count; i++) {
+        size_t group = tkd_group_at(row, found, i);
         uint64_t reach = row->kernels->match(tkd_row_open(row, group), tkd_at_least(edge.logit));
         uint64_t after = tokens_after(group, edge.token);
         tkd_row_ban(row, group, after ? reach & ~(ties_in(row, group, edge.logit) & after) : reach);
     }
+    assert(tkd_row_maxima_are_fresh(row));
     band->scale = tkd_rebased(band->scale, tkd_row_best(row));
     forget_packed(band);
 }
@@ -200,19 +204,20 @@ void tkd_band_drop(tkd_band *band, tkd_edge edge) {
 static void adapt(tkd_band *band) {
     tkd_row *row = band->row;
     for (size_t group = 0; group < row->group_count; group++) {
-        if (row->maxima[group] < band->floor) {
+        if (row->maxima[group] < tkd_band_floor(band)) {
             row->maxima[group] = -INFINITY;
             continue;
         }
         float *logits = tkd_row_change(row, group);
         memcpy(band->spare + group * TKD_GROUP, logits, TKD_GROUP * sizeof *logits);
-        row->kernels->adapt(logits, band->floor, &band->adaptation);
-        tkd_row_mend(row, group);
+        row->kernels->adapt(logits, tkd_band_floor(band), &band->adaptation);
+        tkd_row_refresh_maximum(row, group);
     }
     tkd_band_start(band, tkd_row_best(row));
+    band->spare_holds_old_logits = true;
 }
 
-void tkd_band_steer(tkd_band *band, const tkd_plan *plan, const double adaptive[2]) {
+void tkd_band_apply_adaptive(tkd_band *band, const tkd_plan *plan, const double adaptive[2]) {
     if (plan->draw == TKD_DRAW_ADAPTIVE_P) {
         uint64_t mass = tkd_totals_alive(band).mass;
         band->adaptation = tkd_adaptation_for(plan, adaptive, band->scale, mass);

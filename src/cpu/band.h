@@ -23,11 +23,12 @@ struct tkd_band {
 
     /* Two buffers with room for the whole row. */
     float *packed, *spare;
+    bool spare_holds_old_logits; /* adaptive-p's, until a search needs the buffer */
     /* If `packed_floor` is not NaN, `packed` holds the logits that reach it, in any order. */
     float packed_floor;
     size_t packed_count;
     float first[TKD_FIRST_MOST];
-    tkd_adaptation adaptation; /* the last that tkd_band_steer applied */
+    tkd_adaptation adaptation; /* the last that tkd_band_apply_adaptive applied */
 };
 
 typedef struct tkd_logits {
@@ -52,8 +53,15 @@ static inline bool tkd_band_is_short(const tkd_band *band, float floor) {
 /* Makes the deferred cut, if there is one. */
 void tkd_band_settle(tkd_band *band);
 
+/* The lowest logit alive. Whatever reads the survivors asks for it here, since under a
+ * deferred cut some tokens above it are dead. */
+static inline float tkd_band_floor(const tkd_band *band) {
+    assert(!band->deferred.pending);
+    return band->floor;
+}
+
 /* Whether single-precision estimates hold under this scale, with no overflow. */
-static inline bool tkd_is_tame(tkd_scale scale) {
+static inline bool tkd_allows_estimates(tkd_scale scale) {
     return !scale.squared && fabsf(scale.best) < 1e30f && scale.divisor > 1e-20 &&
            scale.divisor < 1e20;
 }
@@ -66,8 +74,13 @@ static inline tkd_slope tkd_slope_of(tkd_scale scale) {
  * `logprob` fields. Returns how many. */
 size_t tkd_band_rank(tkd_band *band, size_t count, tokdraw_logprob *ranked);
 
-/* Applies mirostat's cut or adaptive-p's new logits, if the plan has either. After adaptive-p, and
- * until the next search, band->spare holds each survivor's old logit. */
-void tkd_band_steer(tkd_band *band, const tkd_plan *plan, const double adaptive[2]);
+/* Applies mirostat's cut or adaptive-p's new logits, if the plan has either. */
+void tkd_band_apply_adaptive(tkd_band *band, const tkd_plan *plan, const double adaptive[2]);
+
+/* A survivor's logit from before adaptive-p. */
+static inline float tkd_band_old_logit(const tkd_band *band, int32_t token) {
+    assert(band->spare_holds_old_logits);
+    return band->spare[token];
+}
 
 #endif

@@ -1,12 +1,23 @@
-/* Top-p and typical cuts that wait. Cutting changes no token's arrival, so a winner that lies
- * inside the cut is the winner of the cut band too. Estimates can nearly always tell whether it
- * does, at a fraction of the cost of finding the exact edge. */
+/* Top-p (nucleus) and typical cuts that wait. Finding a cut's exact edge takes the whole row in
+ * double precision, and a draw needs far less.
+ *
+ * 1. A token's Gumbel-max result depends only on its own score and noise. So if the winner of the
+ *    uncut band lies inside the cut, it is also the winner of the cut band.
+ * 2. Both cuts keep one run of the ranking. So a winner that lies outside rules out every token
+ *    beyond it too, and step 1 applies again to those that are left.
+ * 3. A token is inside if the exact mass ahead of it, in the cut's order, is below the share of the
+ *    whole. An estimate of a mass is within TKD_ESTIMATE_ERROR of the sum of unrounded weights, and
+ *    rounding moves each weight by less than one unit, so at_least and at_most bracket the exact
+ *    integer sum. Each verdict takes the end of every bracket that is least in its favour.
+ *
+ * So a verdict of INSIDE, TOO_LOW or TOO_HIGH is the exact cut's, and on UNSURE the exact cut is
+ * made. Estimates differ between instruction sets, but only in how often they are unsure. */
 #include "cpu/race.h"
 
 bool tkd_band_defer(tkd_band *band, tkd_stage stage, double share) {
     tkd_band_settle(band);
     /* A small share would turn down winner after winner. */
-    if (!band->may_defer || !tkd_is_tame(band->scale) || share < 0.05) return false;
+    if (!band->may_defer || !tkd_allows_estimates(band->scale) || share < 0.05) return false;
     band->deferred = (tkd_deferred_cut){true, stage, share, band->floor, band->scale.divisor};
     return true;
 }
@@ -59,7 +70,7 @@ static double estimate_within(const judge *by, tkd_logits logits, tkd_window win
 static tkd_logits logits_from(const judge *by, float low, bool *whole) {
     tkd_row *row = by->band->row;
     *whole = low <= by->floor || tkd_band_is_short(by->band, by->floor) ||
-             tkd_row_find(row, low) > row->group_count / 2;
+             tkd_row_find(row, low).count > row->group_count / 2;
     return *whole ? tkd_band_view(by->band, by->floor) : tkd_band_pack(by->band, low);
 }
 
@@ -79,13 +90,14 @@ static verdict judge_top_p(const judge *by, float logit) {
     const tkd_row *row = by->band->row;
     double own = (double)tkd_weight(by->scale, logit) / TKD_UNIT;
 
-    /* Part of the rest is usually enough: the tokens a little way down, and below those only each
-     * group's best. */
+    /* To show that it is inside, part of the mass below it is usually enough: the tokens a little
+     * way down, and below those only each group's best. The distances affect only the speed. */
+    const double nats_down = 2.5;
     tkd_estimate split = {0, 0};
     bool whole = false;
     for (int attempt = 0; !whole; attempt++) {
         float low =
-            attempt < 2 ? tkd_saturate(logit - 2.5 * attempt * by->scale.divisor) : by->floor;
+            attempt < 2 ? tkd_saturate(logit - nats_down * attempt * by->scale.divisor) : by->floor;
         tkd_logits logits = logits_from(by, low, &whole);
         split = row->kernels->estimate_split(logits.values, logits.count, tkd_slope_of(by->scale),
                                              logit);
@@ -116,7 +128,9 @@ static tkd_window nearer_than(const judge *by, double z, double mean, double ins
     return tkd_around(by->scale, mean, fabs(z - mean) - inset, false);
 }
 
-/* A token is inside if the tokens nearer to the mean score hold less than the share. */
+/* A token is inside if the tokens nearer to the mean score hold less than the share. The mean is
+ * only bracketed: the end that is further from the token gives the most such tokens, and the other
+ * the fewest. The inset covers the rounding of the scores. */
 static verdict judge_typical(const judge *by, float logit) {
     const double inset = 1e-9;
     double z = tkd_score(by->scale, logit);
@@ -150,10 +164,13 @@ static bool race_uncut(tkd_race *race) {
     by.scale.divisor = band->deferred.divisor;
     if (typical) estimate_mean(&by);
 
-    /* Each loser rules out all beyond it, so few rounds are ever needed. */
+    /* A winner lies inside with a chance of at least the share, and each that does not raises that
+     * chance. The limit on rounds only bounds the time. */
+    enum { MOST_ROUNDS = 8 };
     tkd_window runners = tkd_at_least(band->floor);
-    for (int round = 0; round < 8; round++) {
+    for (int round = 0; round < MOST_ROUNDS; round++) {
         tkd_race_run(race, runners);
+        /* Typical may drop the best token, and scores from another base round otherwise. */
         if (typical && race->close) return false;
         switch (typical ? judge_typical(&by, race->logit) : judge_top_p(&by, race->logit)) {
         case INSIDE: return true;

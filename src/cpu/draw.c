@@ -1,17 +1,17 @@
 #include "cpu/draw.h"
 
 #include "batch/batch.h"
+#include "cpu/outputs.h"
 #include "cpu/race.h"
-#include "cpu/report.h"
 #include "cpu/trace.h"
 #include "rules/dtype.h"
 #include "rules/stages.h"
 
-static bool wants_logprobs(const tkd_job *job) {
+static bool wants_logprobs(const tkd_cpu_job *job) {
     return job->step.plan->top_logprobs >= 0 || job->request->query_count;
 }
 
-static bool wants_final_distribution(const tkd_job *job) {
+static bool wants_final_distribution(const tkd_cpu_job *job) {
     const tokdraw_request *request = job->request;
     return request->probs || request->logprobs || request->statistics ||
            (wants_logprobs(job) && job->step.plan->processed_logprobs);
@@ -24,14 +24,14 @@ typedef struct raw_softmax {
     bool has_infinity;
 } raw_softmax;
 
-static float raw_logprob(const tkd_job *job, raw_softmax raw, int32_t token) {
+static float raw_logprob(const tkd_cpu_job *job, raw_softmax raw, int32_t token) {
     float logit = tkd_read_logit(job->logits, job->dtype, (size_t)token);
     if (raw.has_infinity) logit = logit == INFINITY ? 0 : -INFINITY;
     return tkd_logprob_of(raw.scale, raw.log_partition, logit);
 }
 
 /* Starts the band on the edited row, reporting raw log-probabilities on the way if need be. */
-static tokdraw_status start(const tkd_job *job, raw_softmax *raw, tokdraw_result *result) {
+static tokdraw_status start(const tkd_cpu_job *job, raw_softmax *raw, tokdraw_result *result) {
     if (wants_logprobs(job) && !job->step.plan->processed_logprobs) {
         tokdraw_status status = tkd_prepare(job, 0);
         if (status) return status;
@@ -44,20 +44,20 @@ static tokdraw_status start(const tkd_job *job, raw_softmax *raw, tokdraw_result
     return tkd_prepare(job, TKD_RULE_COUNT);
 }
 
-static tkd_race race_for(const tkd_job *job, uint32_t purpose) {
+static tkd_race race_for(const tkd_cpu_job *job, uint32_t purpose) {
     return (tkd_race){.band = &job->workspace->band,
                       .noise = job->step.noise,
                       .purpose = purpose,
                       .bounds = job->workspace->bounds};
 }
 
-static int32_t draw_plainly(const tkd_job *job, uint32_t purpose) {
+static int32_t draw_plainly(const tkd_cpu_job *job, uint32_t purpose) {
     tkd_race race = race_for(job, purpose);
     tkd_race_band(&race);
     return race.token;
 }
 
-static int32_t draw_by_ratio(const tkd_job *job, const tkd_draft *draft) {
+static int32_t draw_by_ratio(const tkd_cpu_job *job, const tkd_draft *draft) {
     tkd_band *band = &job->workspace->band;
     double partition = tkd_partition(tkd_totals_alive(band).mass);
     double p = tkd_exp(tkd_score(band->scale, tkd_band_logit(band, draft->token))) / partition;
@@ -71,12 +71,12 @@ static int32_t draw_by_ratio(const tkd_job *job, const tkd_draft *draft) {
     return race.token >= 0 ? race.token : draw_plainly(job, TKD_PURPOSE_REDRAW);
 }
 
-static void advance_adaptive(const tkd_job *job, tokdraw_result *result) {
+static void advance_adaptive(const tkd_cpu_job *job, tokdraw_result *result) {
     const tkd_plan *plan = job->step.plan;
     tkd_band *band = &job->workspace->band;
     memcpy(result->adaptive, job->step.adaptive, sizeof result->adaptive);
     if (plan->draw == TKD_DRAW_ADAPTIVE_P) {
-        double old = tkd_old_probability(band->adaptation, band->spare[result->token]);
+        double old = tkd_old_probability(band->adaptation, tkd_band_old_logit(band, result->token));
         tkd_adaptive_p_update(plan, old, result->adaptive);
     } else if (plan->draw != TKD_DRAW_PLAIN) {
         double score = tkd_score(band->scale, tkd_band_logit(band, result->token));
@@ -84,7 +84,7 @@ static void advance_adaptive(const tkd_job *job, tokdraw_result *result) {
     }
 }
 
-static void report_final_distribution(const tkd_job *job, tokdraw_result *result) {
+static void report_final_distribution(const tkd_cpu_job *job, tokdraw_result *result) {
     const tokdraw_request *request = job->request;
     tkd_band *band = &job->workspace->band;
     tkd_totals totals = tkd_totals_alive(band);
@@ -104,7 +104,7 @@ static void report_final_distribution(const tkd_job *job, tokdraw_result *result
     }
 }
 
-static tokdraw_status draw(const tkd_job *job, const tkd_draft *draft, tokdraw_result *result) {
+static tokdraw_status draw(const tkd_cpu_job *job, const tkd_draft *draft, tokdraw_result *result) {
     const tkd_plan *plan = job->step.plan;
     raw_softmax raw = {0};
     tokdraw_status status = job->request->trace ? tkd_trace(job) : TOKDRAW_OK;
@@ -117,8 +117,10 @@ static tokdraw_status draw(const tkd_job *job, const tkd_draft *draft, tokdraw_r
     for (int32_t i = 0; i < plan->stage_count; i++) {
         result->xtc_fired |= tkd_run_stage(band, plan, plan->stages[i], job->step.noise);
     }
-    tkd_band_steer(band, plan, job->step.adaptive);
+    tkd_band_apply_adaptive(band, plan, job->step.adaptive);
     result->token = draft ? draw_by_ratio(job, draft) : draw_plainly(job, TKD_PURPOSE_DRAW);
+    /* Only logits that changed under the call can leave the race without a winner. */
+    if (result->token < 0) return TOKDRAW_BAD_INPUT;
     result->position = job->step.position;
     result->stamp = job->step.stamp;
     advance_adaptive(job, result);
@@ -133,17 +135,20 @@ static tokdraw_status draw(const tkd_job *job, const tkd_draft *draft, tokdraw_r
 tokdraw_result tkd_draw_request(tkd_workspace *workspace, const tokdraw_batch *batch,
                                 const tokdraw_request *request, const tkd_draft *draft) {
     int32_t vocab_size = tkd_sequence_plan(request->sequence)->vocab_size;
-    if (!tkd_batch_queries_are_tokens(request)) return tkd_blank_result(TOKDRAW_BAD_INPUT);
     if (!tkd_workspace_reserve(workspace, (size_t)vocab_size)) {
         return tkd_blank_result(TOKDRAW_NO_MEMORY);
     }
-    tkd_job job = {.workspace = workspace,
-                   .logits = tkd_batch_row(batch, request),
-                   .dtype = batch->dtype,
-                   .request = request};
+    tkd_cpu_job job = {.workspace = workspace,
+                       .logits = tkd_batch_row(batch, request),
+                       .dtype = batch->dtype,
+                       .request = request};
     tokdraw_result result = tkd_blank_result(TOKDRAW_OK);
     tokdraw_status status =
         tkd_sequence_step(request->sequence, &workspace->step_scratch, &job.step);
+    if (status == TOKDRAW_FINISHED && request->query_count) {
+        tokdraw_status failure = draw(&job, NULL, &result); /* for the answers alone */
+        return tkd_blank_result(failure ? failure : status);
+    }
     if (!status) status = draw(&job, draft, &result);
     return status ? tkd_blank_result(status) : result;
 }

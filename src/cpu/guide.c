@@ -3,7 +3,7 @@
 #include "base/float_mode.h"
 #include "base/limits.h"
 #include "cpu/context.h"
-#include "cpu/report.h"
+#include "cpu/outputs.h"
 #include "rules/dtype.h"
 
 /* What to take from a row's logits to get their log-softmax. Only finite logits count. */
@@ -15,10 +15,10 @@ static offset offset_of(tkd_workspace *workspace, const void *logits, tokdraw_dt
                         size_t count) {
     tkd_row *row = &workspace->row;
     (void)tkd_row_load(row, logits, dtype, count, NULL);
-    size_t infinite = tkd_row_find(row, INFINITY);
-    for (size_t i = 0; i < infinite; i++) {
-        const float *group = tkd_row_open(row, row->found[i]);
-        tkd_row_ban(row, row->found[i],
+    tkd_groups infinite = tkd_row_find(row, INFINITY);
+    for (size_t i = 0; i < infinite.count; i++) {
+        const float *group = tkd_row_open(row, tkd_group_at(row, infinite, i));
+        tkd_row_ban(row, tkd_group_at(row, infinite, i),
                     row->kernels->match(group, (tkd_window){INFINITY, INFINITY}));
     }
     float best = tkd_row_best(row);

@@ -2,16 +2,15 @@
 
 #include "rules/dtype.h"
 
-static size_t vocab_size(const tkd_job *job) { return (size_t)job->step.plan->vocab_size; }
+static size_t vocab_size(const tkd_cpu_job *job) { return (size_t)job->step.plan->vocab_size; }
 
-bool tkd_is_unedited(const tkd_job *job) {
+bool tkd_is_unedited(const tkd_cpu_job *job) {
     const tkd_step *step = &job->step;
-    return !job->request->mask && !step->allowed_mask && !step->choices_mask && !step->edit_count &&
-           !step->forced_count;
+    return !job->request->mask && !step->mask_count && !step->edit_count && !step->forced_count;
 }
 
 /* Narrows `*combined`, which is NULL while there is no mask, to a further one. */
-static void add_mask(const tkd_job *job, const uint32_t *mask, size_t words,
+static void add_mask(const tkd_cpu_job *job, const uint32_t *mask, size_t words,
                      const uint32_t **combined) {
     if (!mask) return;
     size_t needed = 2 * tkd_groups_for(vocab_size(job));
@@ -27,17 +26,17 @@ static void add_mask(const tkd_job *job, const uint32_t *mask, size_t words,
     *combined = both;
 }
 
-static const uint32_t *combine_masks(const tkd_job *job, tkd_rule end) {
+static const uint32_t *combine_masks(const tkd_cpu_job *job, tkd_rule end) {
     const uint32_t *mask = NULL;
-    size_t words = (vocab_size(job) + 31) / 32;
     if (end > TKD_RULE_MASK) add_mask(job, job->request->mask, job->request->mask_words, &mask);
-    if (end > TKD_RULE_ALLOWED_IDS) add_mask(job, job->step.allowed_mask, words, &mask);
-    if (end > TKD_RULE_CHOICES) add_mask(job, job->step.choices_mask, words, &mask);
+    for (size_t i = 0; i < job->step.mask_count && job->step.masks[i].rule < end; i++) {
+        add_mask(job, job->step.masks[i].words, tkd_mask_words(job->step.plan), &mask);
+    }
     return mask;
 }
 
 /* Forcing yields to the input row and to the request's mask. */
-static bool can_force(const tkd_job *job, int32_t token) {
+static bool can_force(const tkd_cpu_job *job, int32_t token) {
     const tokdraw_request *request = job->request;
     size_t word = (size_t)token / 32;
     if (request->mask &&
@@ -48,7 +47,7 @@ static bool can_force(const tkd_job *job, int32_t token) {
 }
 
 /* Leaves only the forced tokens, all equal, and returns true if there is one that it can. */
-static bool force(const tkd_job *job) {
+static bool force(const tkd_cpu_job *job) {
     tkd_row *row = &job->workspace->row;
     bool forced = false;
     for (size_t i = 0; i < job->step.forced_count; i++) {
@@ -67,6 +66,7 @@ static bool force(const tkd_job *job) {
 
 static void apply_edits(tkd_row *row, const tkd_step *step, tkd_rule end) {
     size_t count = step->edit_count;
+    for (size_t i = 1; i < count; i++) assert(step->edits[i - 1].rule <= step->edits[i].rule);
     while (count > 0 && step->edits[count - 1].rule >= end) count--;
     tkd_row_edit(row, step->edits, count);
 }
@@ -87,7 +87,7 @@ static bool holds_off_stopping(const tkd_step *step, tkd_rule end) {
            step->edits[step->edit_count - 1].rule == TKD_RULE_MIN_TOKENS;
 }
 
-tokdraw_status tkd_prepare(const tkd_job *job, tkd_rule end) {
+tokdraw_status tkd_prepare(const tkd_cpu_job *job, tkd_rule end) {
     tkd_row *row = &job->workspace->row;
     float best;
     for (;;) {

@@ -5,19 +5,19 @@
 #include "cpu/workspace.h"
 
 /* One request, and the thread's memory that serves it. */
-typedef struct tkd_job {
+typedef struct tkd_cpu_job {
     tkd_workspace *workspace;
     const void *logits;
     tokdraw_dtype dtype;
     const tokdraw_request *request;
     tkd_step step;
-} tkd_job;
+} tkd_cpu_job;
 
 /* Starts the workspace's band on the row with the rules before `end` applied: 0 gives the raw row,
  * and TKD_RULE_COUNT the one that the stages see. */
-tokdraw_status tkd_prepare(const tkd_job *job, tkd_rule end);
+tokdraw_status tkd_prepare(const tkd_cpu_job *job, tkd_rule end);
 
 /* Whether the rules leave the raw row as it is. */
-bool tkd_is_unedited(const tkd_job *job);
+bool tkd_is_unedited(const tkd_cpu_job *job);
 
 #endif

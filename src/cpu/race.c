@@ -1,3 +1,22 @@
+/* The Gumbel-max draw, by branch and bound.
+ *
+ * Why it is exact. Token i has weight w_i = e^z_i and an independent exponential time E_i. Then
+ * E_i / w_i is exponential with rate w_i, and the least of such times is token i's with probability
+ * w_i / sum of w. In logarithms, the greatest z_i - ln E_i wins; -ln E_i is Gumbel noise.
+ *
+ * Why most noise is never made. The least of 64 exponential times is exponential with mean 1/64,
+ * belongs to any of them alike, and leaves the other 63 later by fresh exponential times, as they
+ * have no memory. rules/noise.h makes a group's times in just that way, so one random number gives
+ * the earliest, E_min, and
+ *
+ *     z_i - ln E_i  <=  z(the group's maximum) - ln E_min      for each token of the group.
+ *
+ * A group or token whose bound is below the leader's result cannot win, and is skipped.
+ *
+ * Why the bounds hold in floating point. They use u for E = -ln(1 - u) >= u, and a logarithm that
+ * never errs upwards, so both only raise a bound. What is left is rounding, which MARGIN covers.
+ * Whoever passes the bounds is worked out exactly as docs/arithmetic.md says, so neither they nor
+ * the order of the groups can change the winner. */
 #include "cpu/race.h"
 
 /* In bits. Bounds are compared with this much to spare, far more than their rounding. */
@@ -27,7 +46,8 @@ static void finish_exactly(tkd_race *race, uint32_t token, float logit, uint64_t
     }
 }
 
-/* Lets through only the tokens of a group whose bounds beat the leader. e(b) is at least u(b). */
+/* Bounds the group, then its earliest token, then the others: all at once by the group's earliest
+ * time, and then each by its own. */
 static void run_group(tkd_race *race, uint32_t group, double rate) {
     tkd_row *row = race->band->row;
     tkd_scale scale = race->band->scale;
@@ -60,15 +80,17 @@ static void run_group(tkd_race *race, uint32_t group, double rate) {
     }
 }
 
-/* The groups in row->found, the best first, as its leader rules out the most. */
-static void run_few_groups(tkd_race *race, size_t count, double rate) {
+/* The best group goes first, as its leader rules out the most. */
+static void run_few_groups(tkd_race *race, tkd_groups groups, double rate) {
     const tkd_row *row = race->band->row;
     size_t best = 0;
-    for (size_t i = 1; i < count; i++) {
-        if (row->maxima[row->found[i]] > row->maxima[row->found[best]]) best = i;
+    for (size_t i = 1; i < groups.count; i++) {
+        if (row->maxima[tkd_group_at(row, groups, i)] >
+            row->maxima[tkd_group_at(row, groups, best)])
+            best = i;
     }
-    for (size_t i = 0; i < count; i++) {
-        run_group(race, row->found[i == 0 ? best : i == best ? 0 : i], rate);
+    for (size_t i = 0; i < groups.count; i++) {
+        run_group(race, tkd_group_at(row, groups, i == 0 ? best : i == best ? 0 : i), rate);
     }
 }
 
@@ -76,7 +98,7 @@ static void bound_groups(tkd_race *race, size_t padded, double rate) {
     const tkd_row *row = race->band->row;
     tkd_scale scale = race->band->scale;
     race->has_bounds = true;
-    if (tkd_is_tame(scale)) {
+    if (tkd_allows_estimates(scale)) {
         row->kernels->bound_race(row->maxima, padded, race->runners.low, tkd_slope_of(scale),
                                  race->noise, race->purpose, race->bounds);
         return;
@@ -101,10 +123,11 @@ static void run_many_groups(tkd_race *race, double rate) {
     for (double stride = 2; done > -FLT_MAX && done > race->to_beat; stride *= 2) {
         level = tkd_next_below(tkd_saturate(tkd_max(level - stride, race->to_beat)));
         if (level < -FLT_MAX) level = -FLT_MAX;
-        size_t count = row->kernels->find(race->bounds, padded, level, row->found);
-        for (size_t i = 0; i < count; i++) {
-            float bound = race->bounds[row->found[i]];
-            if (bound < done && bound >= race->to_beat) run_group(race, row->found[i], rate);
+        tkd_groups hopeful = tkd_row_find_by(row, race->bounds, level);
+        for (size_t i = 0; i < hopeful.count; i++) {
+            uint32_t group = tkd_group_at(row, hopeful, i);
+            if (race->bounds[group] < done && race->bounds[group] >= race->to_beat)
+                run_group(race, group, rate);
         }
         done = level;
     }
@@ -130,10 +153,10 @@ void tkd_race_run(tkd_race *race, tkd_window runners) {
     /* One group's noise costs about as much as a dozen's on vectors. */
     tkd_row *row = race->band->row;
     double rate = tkd_rate(race->band->scale);
-    size_t count = tkd_row_find(row, runners.low);
-    if (count == 1 && wins_unopposed(race, row->found[0])) return;
-    if (count <= 8 + row->group_count / 32) {
-        run_few_groups(race, count, rate);
+    tkd_groups groups = tkd_row_find(row, runners.low);
+    if (groups.count == 1 && wins_unopposed(race, tkd_group_at(row, groups, 0))) return;
+    if (groups.count <= 8 + row->group_count / 32) {
+        run_few_groups(race, groups, rate);
     } else {
         run_many_groups(race, rate);
     }

@@ -1,4 +1,4 @@
-/* The draw: the token with the greatest z - ln E wins, the lowest id on a tie. */
+/* The Gumbel-max draw: the token with the greatest z - ln E wins, the lowest id on a tie. */
 #ifndef TKD_CPU_RACE_H
 #define TKD_CPU_RACE_H
 

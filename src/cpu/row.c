@@ -72,6 +72,7 @@ float *tkd_row_make_copy(tkd_row *row, size_t group) {
         first = link;
         link = earlier;
     }
+    assert(row->copy_count < row->group_count);
     row->states[group] = ++row->copy_count;
     float *logits = tkd_row_copy(row, group);
     tkd_row_widen(row, group, logits);
@@ -91,7 +92,8 @@ static bool never_raises(tkd_edit edit) {
 void tkd_row_edit(tkd_row *row, const tkd_edit *edits, size_t count) {
     if (count) begin_changes(row);
     row->edits = edits;
-    size_t may_wait = row->group_count * TKD_WAITING_PER_GROUP, stale_count = 0;
+    size_t may_wait = row->group_count * TKD_WAITING_PER_GROUP;
+    tkd_groups stale = {0, ++row->found_serial};
     for (size_t i = 0; i < count; i++) {
         size_t token = (size_t)edits[i].token, group = token / TKD_GROUP;
         float highest = row->maxima[group];
@@ -109,16 +111,26 @@ void tkd_row_edit(tkd_row *row, const tkd_edit *edits, size_t count) {
         float old = *logit;
         *logit = tkd_apply_edit(old, edits[i]);
         if (old == highest || *logit > highest) {
-            row->maxima[group] = NAN; /* stale: no comparison passes until it is mended below */
-            row->found[stale_count++] = (uint32_t)group;
+            row->maxima[group] = NAN; /* stale: no comparison passes until it is refreshed below */
+            row->found[stale.count++] = (uint32_t)group;
         }
     }
-    for (size_t i = 0; i < stale_count; i++) tkd_row_mend(row, row->found[i]);
+    for (size_t i = 0; i < stale.count; i++)
+        tkd_row_refresh_maximum(row, tkd_group_at(row, stale, i));
+}
+
+bool tkd_row_maxima_are_fresh(const tkd_row *row) {
+    for (size_t group = 0; group < row->group_count; group++) {
+        if (row->maxima[group] == -INFINITY || !tkd_is_copy(tkd_row_state(row, group))) continue;
+        if (row->maxima[group] != row->kernels->maximum(tkd_row_copy(row, group), TKD_GROUP))
+            return false;
+    }
+    return true;
 }
 
 void tkd_row_ban(tkd_row *row, size_t group, uint64_t tokens) {
     if (!tokens) return;
     float *logits = tkd_row_change(row, group);
     row->kernels->widen(logits, TOKDRAW_F32, ~tokens, logits);
-    tkd_row_mend(row, group);
+    tkd_row_refresh_maximum(row, group);
 }

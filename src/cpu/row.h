@@ -8,6 +8,8 @@
 #include "rules/dtype.h"
 #include "rules/edit.h"
 
+#include <assert.h>
+
 /* Up to this many edits for each group of a row may wait until their group is opened. */
 enum { TKD_WAITING_PER_GROUP = 8 };
 #define TKD_WAITING 0x80000000u
@@ -32,7 +34,8 @@ typedef struct tkd_row {
     uint32_t copy_count;
     const tkd_edit *edits;
     uint32_t *earlier_edits; /* for a waiting edit, its group's state before it */
-    uint32_t *found;         /* by tkd_row_find */
+    uint32_t *found;         /* the latest tkd_groups, */
+    uint32_t found_serial;   /* and how many there have been */
     float opened[TKD_GROUP];
 } tkd_row;
 
@@ -64,7 +67,7 @@ static inline float *tkd_row_copy(const tkd_row *row, size_t group) {
 /* Copies a group that has no copy yet, and applies its waiting edits. */
 float *tkd_row_make_copy(tkd_row *row, size_t group);
 
-/* A group's logits to change. The caller then mends its maximum. */
+/* A group's logits to change. The caller then refreshes its maximum. */
 static inline float *tkd_row_change(tkd_row *row, size_t group) {
     return tkd_is_copy(tkd_row_state(row, group)) ? tkd_row_copy(row, group)
                                                   : tkd_row_make_copy(row, group);
@@ -98,7 +101,7 @@ static inline bool tkd_row_is_source(const tkd_row *row) {
     return row->source_is_plain && !row->mask && !row->has_changes;
 }
 
-static inline void tkd_row_mend(tkd_row *row, size_t group) {
+static inline void tkd_row_refresh_maximum(tkd_row *row, size_t group) {
     row->maxima[group] = row->kernels->maximum(tkd_row_copy(row, group), TKD_GROUP);
 }
 
@@ -109,10 +112,30 @@ static inline float tkd_row_best(const tkd_row *row) {
     return row->kernels->maximum(row->maxima, tkd_padded_groups_for(row->size));
 }
 
-/* Lists in `found` the groups that reach a finite `low` or +inf, in order, and returns how many. */
-static inline size_t tkd_row_find(tkd_row *row, float low) {
-    return row->kernels->find(row->maxima, tkd_padded_groups_for(row->size), low, row->found);
+/* A list of groups. A row has room for one, so it holds only until the next is made. */
+typedef struct tkd_groups {
+    size_t count;
+    uint32_t serial;
+} tkd_groups;
+
+/* Lists in order the groups whose value, of one for each, reaches a finite `low` or +inf. */
+static inline tkd_groups tkd_row_find_by(tkd_row *row, const float *values, float low) {
+    size_t count = row->kernels->find(values, tkd_padded_groups_for(row->size), low, row->found);
+    return (tkd_groups){count, ++row->found_serial};
 }
+
+static inline tkd_groups tkd_row_find(tkd_row *row, float low) {
+    return tkd_row_find_by(row, row->maxima, low);
+}
+
+static inline uint32_t tkd_group_at(const tkd_row *row, tkd_groups groups, size_t index) {
+    assert(groups.serial == row->found_serial && index < groups.count);
+    (void)groups;
+    return row->found[index];
+}
+
+/* For assertions: each changed group's maximum is right, or bans the whole group. */
+bool tkd_row_maxima_are_fresh(const tkd_row *row);
 
 static inline size_t tkd_lowest_bit(uint64_t bits) { return (size_t)__builtin_ctzll(bits); }
 

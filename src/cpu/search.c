@@ -10,12 +10,12 @@ typedef struct selection {
     size_t count;
     uint64_t before;   /* the count or mass ahead of them */
     float *buffers[2]; /* the second may be where the candidates start */
-    uint32_t dice;
+    uint32_t random_state;
 } selection;
 
 static float random_candidate(selection *state) {
-    state->dice = state->dice * 1664525u + 1013904223u;
-    return state->logits[(uint64_t)state->dice * state->count >> 32];
+    state->random_state = state->random_state * 1664525u + 1013904223u;
+    return state->logits[(uint64_t)state->random_state * state->count >> 32];
 }
 
 static double distance(const selection *state, float logit) {
@@ -60,6 +60,7 @@ static tkd_crossing select_crossing(selection *state) {
 }
 
 static selection selection_among(tkd_band *band, tkd_search search, tkd_logits logits) {
+    band->spare_holds_old_logits = false;
     selection state = {
         band->row->kernels,          search, band->scale, logits.values, logits.count, 0,
         {band->spare, band->packed}, 1};
@@ -111,13 +112,13 @@ static bool narrow_by_sample(selection *state) {
  * and nearly as high, of a few times k maxima of maxima. */
 static float floor_for_count(tkd_band *band, size_t k) {
     const tkd_row *row = band->row;
-    if (k >= row->group_count) return band->floor;
+    if (k >= row->group_count) return tkd_band_floor(band);
     size_t width = tkd_groups_for(3 * k) * TKD_GROUP, padded = tkd_padded_groups_for(row->size);
     if (width > padded) width = padded;
     band->packed_floor = NAN;
     row->kernels->fold(row->maxima, padded, width, band->packed);
     size_t count =
-        row->kernels->inside(band->packed, width, tkd_at_least(band->floor), band->packed);
+        row->kernels->inside(band->packed, width, tkd_at_least(tkd_band_floor(band)), band->packed);
     selection state =
         selection_among(band, (tkd_search){.target = k}, (tkd_logits){band->packed, count});
     return finish_selection(band, &state).logit;
@@ -126,16 +127,17 @@ static float floor_for_count(tkd_band *band, size_t k) {
 /* Even a whole row of tokens below this logit would fit in the mass left over. */
 static float floor_for_mass(const tkd_band *band, tkd_search search) {
     double weight = (double)(search.mass - search.target) / (double)band->row->size - 1;
-    if (weight <= 0) return band->floor;
+    if (weight <= 0) return tkd_band_floor(band);
     return tkd_lowest_logit(band->scale, 0, tkd_log(weight / TKD_UNIT) - 1e-6, false);
 }
 
 /* A logit that the crossing is known to reach, so that what lies below need not be read. */
 static float floor_for(tkd_band *band, tkd_search search) {
-    if (search.by_distance || tkd_band_is_short(band, band->floor)) return band->floor;
+    if (search.by_distance || tkd_band_is_short(band, tkd_band_floor(band)))
+        return tkd_band_floor(band);
     float floor = search.by_mass ? floor_for_mass(band, search)
                                  : floor_for_count(band, (size_t)search.target);
-    return floor > band->floor ? floor : band->floor;
+    return floor > tkd_band_floor(band) ? floor : tkd_band_floor(band);
 }
 
 tkd_crossing tkd_band_search(tkd_band *band, tkd_search search) {
@@ -178,12 +180,14 @@ static void sort_by_rank(tokdraw_logprob *entries, size_t count) {
 size_t tkd_band_rank(tkd_band *band, size_t count, tokdraw_logprob *ranked) {
     if (count == 0) return 0;
     tkd_edge edge = tkd_edge_at_count(band, count);
-    tkd_window window = tkd_at_least(edge.logit > band->floor ? edge.logit : band->floor);
+    tkd_window window =
+        tkd_at_least(edge.logit > tkd_band_floor(band) ? edge.logit : tkd_band_floor(band));
     tkd_row *row = band->row;
-    size_t found = tkd_row_find(row, window.low), written = 0;
-    for (size_t i = 0; i < found && written < count; i++) {
-        size_t first_token = (size_t)row->found[i] * TKD_GROUP;
-        const float *logits = tkd_row_open(row, row->found[i]);
+    tkd_groups found = tkd_row_find(row, window.low);
+    size_t written = 0;
+    for (size_t i = 0; i < found.count && written < count; i++) {
+        size_t first_token = (size_t)tkd_group_at(row, found, i) * TKD_GROUP;
+        const float *logits = tkd_row_open(row, tkd_group_at(row, found, i));
         for (uint64_t bits = row->kernels->match(logits, window); bits; bits &= bits - 1) {
             size_t lane = tkd_lowest_bit(bits);
             tokdraw_logprob entry = {(int32_t)(first_token + lane), logits[lane]};

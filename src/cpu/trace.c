@@ -1,28 +1,8 @@
 #include "cpu/trace.h"
 
 #include "base/array.h"
-#include "cpu/report.h"
+#include "cpu/outputs.h"
 #include "rules/stages.h"
-
-static const char *const rule_names[TKD_RULE_COUNT] = {
-    [TKD_RULE_LOGIT_BIAS] = "logit_bias",
-    [TKD_RULE_SEQUENCE_BIAS] = "sequence_bias",
-    [TKD_RULE_ENCODER_REPETITION] = "encoder_repetition_penalty",
-    [TKD_RULE_REPETITION] = "repetition_penalty",
-    [TKD_RULE_FREQUENCY] = "frequency_and_presence",
-    [TKD_RULE_DRY] = "dry",
-    [TKD_RULE_LENGTH_DECAY] = "length_decay",
-    [TKD_RULE_NO_REPEAT_NGRAM] = "no_repeat_ngram",
-    [TKD_RULE_ENCODER_NO_REPEAT_NGRAM] = "encoder_no_repeat_ngram",
-    [TKD_RULE_BAD_WORDS] = "bad_words",
-    [TKD_RULE_SUPPRESS] = "suppress_tokens",
-    [TKD_RULE_BAN_EOS] = "ban_eos",
-    [TKD_RULE_MASK] = "mask",
-    [TKD_RULE_ALLOWED_IDS] = "allowed_token_ids",
-    [TKD_RULE_CHOICES] = "choices",
-    [TKD_RULE_MIN_TOKENS] = "min_tokens",
-    [TKD_RULE_FORCE] = "forced_token",
-};
 
 /* Each token's logit and log-probability after the last step reported. */
 typedef struct snapshot {
@@ -35,10 +15,10 @@ static void compare(tkd_band *band, snapshot last, tokdraw_trace_step *step) {
     const float *group = NULL;
     for (size_t token = 0; token < row->size; token++) {
         if (token % TKD_GROUP == 0) {
-            bool has_survivors = row->maxima[token / TKD_GROUP] >= band->floor;
+            bool has_survivors = row->maxima[token / TKD_GROUP] >= tkd_band_floor(band);
             group = has_survivors ? tkd_row_open(row, token / TKD_GROUP) : NULL;
         }
-        bool alive = group && group[token % TKD_GROUP] >= band->floor;
+        bool alive = group && group[token % TKD_GROUP] >= tkd_band_floor(band);
         float logit = alive ? group[token % TKD_GROUP] : -INFINITY;
         step->survivors += alive;
         if (step->kind != TOKDRAW_TRACE_INPUT) {
@@ -51,7 +31,8 @@ static void compare(tkd_band *band, snapshot last, tokdraw_trace_step *step) {
     step->mass_kept = step->changed ? tkd_min(step->mass_kept, 1) : 1;
 }
 
-static void report(const tkd_job *job, snapshot last, tokdraw_trace_kind kind, const char *name) {
+static void report(const tkd_cpu_job *job, snapshot last, tokdraw_trace_kind kind,
+                   const char *name) {
     tkd_band *band = &job->workspace->band;
     tokdraw_trace_step step = {.size = sizeof step, .kind = kind, .name = name};
     compare(band, last, &step);
@@ -62,7 +43,7 @@ static void report(const tkd_job *job, snapshot last, tokdraw_trace_kind kind, c
     job->request->trace(&step, job->request->trace_data);
 }
 
-static void trace_stages(const tkd_job *job, snapshot last) {
+static void trace_stages(const tkd_cpu_job *job, snapshot last) {
     const tkd_plan *plan = job->step.plan;
     tkd_band *band = &job->workspace->band;
     for (int32_t i = 0; i < plan->stage_count; i++) {
@@ -70,12 +51,12 @@ static void trace_stages(const tkd_job *job, snapshot last) {
         report(job, last, TOKDRAW_TRACE_STAGE, tkd_stage_name(plan->stages[i]));
     }
     if (plan->draw == TKD_DRAW_PLAIN) return;
-    tkd_band_steer(band, plan, job->step.adaptive);
+    tkd_band_apply_adaptive(band, plan, job->step.adaptive);
     report(job, last, TOKDRAW_TRACE_STAGE,
            plan->draw == TKD_DRAW_ADAPTIVE_P ? "adaptive_p" : "mirostat");
 }
 
-tokdraw_status tkd_trace(const tkd_job *job) {
+tokdraw_status tkd_trace(const tkd_cpu_job *job) {
     tkd_workspace *workspace = job->workspace;
     size_t size = (size_t)job->step.plan->vocab_size;
     if (!TKD_RESERVE(workspace->trace, workspace->trace_capacity, 2 * size)) {
@@ -89,8 +70,8 @@ tokdraw_status tkd_trace(const tkd_job *job) {
     uint32_t rules = job->step.rules_on | (job->request->mask ? 1u << TKD_RULE_MASK : 0);
     for (unsigned rule = 0; rule < TKD_RULE_COUNT; rule++) {
         /* A rule that leaves nothing is not reported, but forcing may yet revive the row. */
-        if (!(rules >> rule & 1) || tkd_prepare(job, rule + 1)) continue;
-        report(job, last, TOKDRAW_TRACE_EDIT, rule_names[rule]);
+        if (!(rules >> rule & 1) || !tkd_rule_name(rule) || tkd_prepare(job, rule + 1)) continue;
+        report(job, last, TOKDRAW_TRACE_EDIT, tkd_rule_name(rule));
     }
     status = tkd_prepare(job, TKD_RULE_COUNT);
     if (!status) trace_stages(job, last);

@@ -5,6 +5,6 @@
 #include "cpu/prepare.h"
 
 /* Calls the request's trace for the input and each rule that is on, as far as the row survives. */
-tokdraw_status tkd_trace(const tkd_job *job);
+tokdraw_status tkd_trace(const tkd_cpu_job *job);
 
 #endif

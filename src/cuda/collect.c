@@ -31,7 +31,7 @@ static tokdraw_result read_result(const tokdraw_cuda *cuda, size_t index) {
     }
     const float *answers = (const float *)(output + job->answers);
     for (size_t i = 0; i < job->query_count; i++) ticket->queries[i].logprob = answers[i];
-    return result;
+    return job->is_finished ? tkd_blank_result(TOKDRAW_FINISHED) : result;
 }
 
 static tokdraw_status explain(const tokdraw_cuda *cuda, size_t index, tokdraw_status status,

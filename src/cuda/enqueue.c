@@ -27,8 +27,7 @@ static tokdraw_status check_request(const tokdraw_cuda *cuda, const tokdraw_requ
                         "the %s of request %zu must be in the memory of CUDA device %d", stray,
                         index, cuda->device);
     }
-    if (tkd_batch_queries_are_tokens(request)) return TOKDRAW_OK;
-    return tkd_batch_explain_status(request->row, index, TOKDRAW_BAD_INPUT, error);
+    return TOKDRAW_OK;
 }
 
 /* A request that the host refuses still gets a job, so that the device writes its -1. */
@@ -42,13 +41,15 @@ static cudaError_t lay_out_request(tokdraw_cuda *cuda, size_t index) {
         status = tkd_sequence_step(request.sequence, &cuda->step_scratch, &step);
         if (status) tkd_batch_explain_status(request.row, index, status, refusal);
     }
-    if (status) {
+    bool only_answers = status == TOKDRAW_FINISHED && request.query_count;
+    if (status && !only_answers) {
         tkd_layout_refuse(&cuda->layout, index, status);
         return cudaSuccess;
     }
     cuda->tickets[index] =
         (tkd_ticket){request.row, step.position, step.stamp, request.top_logprobs, request.queries};
-    return tkd_layout_add(&cuda->layout, index, &request, tkd_batch_row(batch, &request), &step);
+    return tkd_layout_add(&cuda->layout, index, &request, tkd_batch_row(batch, &request), &step,
+                          only_answers);
 }
 
 static tokdraw_status lay_out(tokdraw_cuda *cuda, tokdraw_error *error) {

@@ -41,6 +41,7 @@ typedef struct tkd_job {
     tkd_noise noise;
     double adaptive[2];
     bool statistics;
+    bool is_finished; /* the sequence, so the request gets answers to its queries but no token */
 
     /* The caller's device memory. */
     const void *logits;

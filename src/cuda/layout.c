@@ -41,7 +41,7 @@ void tkd_layout_refuse(tkd_layout *layout, size_t index, tokdraw_status status) 
 
 static void claim_input(tkd_area *input, tkd_job *job, const tkd_step *step) {
     size_t size = (size_t)job->plan.vocab_size, groups = tkd_groups_in(job->plan.vocab_size);
-    if (step->allowed_mask || step->choices_mask) {
+    if (step->mask_count) {
         job->allowed = claim(input, words_for(size), sizeof(uint32_t));
     }
     if (step->edit_count || step->forced_count) {
@@ -54,10 +54,10 @@ static void claim_input(tkd_area *input, tkd_job *job, const tkd_step *step) {
 }
 
 static void write_allowed(uint32_t *allowed, const tkd_step *step) {
-    size_t words = words_for((size_t)step->plan->vocab_size);
-    for (size_t i = 0; i < words; i++) {
-        allowed[i] = (step->allowed_mask ? step->allowed_mask[i] : UINT32_MAX) &
-                     (step->choices_mask ? step->choices_mask[i] : UINT32_MAX);
+    size_t words = tkd_mask_words(step->plan);
+    memcpy(allowed, step->masks[0].words, words * sizeof *allowed);
+    for (size_t mask = 1; mask < step->mask_count; mask++) {
+        for (size_t i = 0; i < words; i++) allowed[i] &= step->masks[mask].words[i];
     }
 }
 
@@ -148,12 +148,13 @@ static void claim_output(tkd_area *output, tkd_job *job, const tokdraw_request *
 }
 
 cudaError_t tkd_layout_add(tkd_layout *layout, size_t index, const tokdraw_request *request,
-                           const void *logits, const tkd_step *step) {
+                           const void *logits, const tkd_step *step, bool is_finished) {
     size_t size = (size_t)step->plan->vocab_size, words = words_for(size);
     tkd_job job = {.plan = *step->plan,
                    .noise = step->noise,
                    .adaptive = {step->adaptive[0], step->adaptive[1]},
                    .statistics = request->statistics,
+                   .is_finished = is_finished,
                    .logits = logits,
                    .mask = request->mask,
                    .mask_words =

@@ -19,7 +19,7 @@ cudaError_t tkd_layout_begin(tkd_layout *layout, size_t count);
 
 /* The request has been checked. After a failure the layout must begin again. */
 cudaError_t tkd_layout_add(tkd_layout *layout, size_t index, const tokdraw_request *request,
-                           const void *logits, const tkd_step *step);
+                           const void *logits, const tkd_step *step, bool is_finished);
 void tkd_layout_refuse(tkd_layout *layout, size_t index, tokdraw_status status);
 
 /* Makes the room that the jobs need on the device. */

@@ -115,15 +115,6 @@ static tokdraw_status fill(tokdraw_vocab *vocab, const tokdraw_vocab_spec *spec,
     return spec->texts ? copy_texts(vocab, spec, error) : TOKDRAW_OK;
 }
 
-static void destroy(tokdraw_vocab *vocab) {
-    free(vocab->end_ids.ids);
-    free(vocab->special_ids.ids);
-    free(vocab->newline_ids.ids);
-    free(vocab->bytes);
-    free(vocab->offsets);
-    free(vocab);
-}
-
 tokdraw_vocab *tokdraw_vocab_new(const tokdraw_vocab_spec *spec, tokdraw_error *error) {
     tokdraw_vocab_spec own;
     if (read_spec(spec, &own, error)) return NULL;
@@ -134,20 +125,25 @@ tokdraw_vocab *tokdraw_vocab_new(const tokdraw_vocab_spec *spec, tokdraw_error *
     }
     atomic_init(&vocab->references, 1);
     if (!fill(vocab, &own, error)) return vocab;
-    destroy(vocab);
+    tokdraw_vocab_free(vocab);
     return NULL;
 }
 
 void tokdraw_vocab_free(tokdraw_vocab *vocab) {
-    if (vocab && atomic_fetch_sub_explicit(&vocab->references, 1, memory_order_acq_rel) == 1) {
-        destroy(vocab);
-    }
+    if (!vocab || atomic_fetch_sub_explicit(&vocab->references, 1, memory_order_acq_rel) > 1)
+        return;
+    free(vocab->end_ids.ids);
+    free(vocab->special_ids.ids);
+    free(vocab->newline_ids.ids);
+    free(vocab->bytes);
+    free(vocab->offsets);
+    free(vocab);
 }
 
 size_t tokdraw_vocab_size(const tokdraw_vocab *vocab) { return (size_t)vocab->size; }
 
 const char *tokdraw_vocab_text(const tokdraw_vocab *vocab, int32_t token, size_t *length) {
-    bool known = vocab->offsets && token >= 0 && token < vocab->size;
-    if (length) *length = known ? vocab->offsets[token + 1] - vocab->offsets[token] : 0;
-    return known ? vocab->bytes + vocab->offsets[token] : NULL;
+    tkd_span text = tkd_token_text(vocab, token);
+    if (length) *length = text.length;
+    return vocab->offsets && tkd_in_vocab(vocab, token) ? text.bytes : NULL;
 }

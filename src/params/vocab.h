@@ -1,6 +1,7 @@
 #ifndef TKD_PARAMS_VOCAB_H
 #define TKD_PARAMS_VOCAB_H
 
+#include "text/span.h"
 #include "tokdraw.h"
 
 #include <stdatomic.h>
@@ -39,6 +40,17 @@ struct tokdraw_vocab {
     char *bytes;
     size_t *offsets;
 };
+
+static inline bool tkd_in_vocab(const tokdraw_vocab *vocab, int32_t token) {
+    return token >= 0 && token < vocab->size;
+}
+
+/* Empty if the vocabulary has no texts, or no such token. */
+static inline tkd_span tkd_token_text(const tokdraw_vocab *vocab, int32_t token) {
+    if (!vocab->offsets || !tkd_in_vocab(vocab, token)) return (tkd_span){"", 0};
+    size_t start = vocab->offsets[token];
+    return (tkd_span){vocab->bytes + start, vocab->offsets[token + 1] - start};
+}
 
 /* Adds a reference, which tokdraw_vocab_free drops. */
 tokdraw_vocab *tkd_vocab_retain(const tokdraw_vocab *vocab);

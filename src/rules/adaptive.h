@@ -1,4 +1,4 @@
-/* Mirostat and adaptive-p: the draws that steer by what they drew before. */
+/* Mirostat and adaptive-p: the draws that depend on what they drew before. */
 #ifndef TKD_RULES_ADAPTIVE_H
 #define TKD_RULES_ADAPTIVE_H
 

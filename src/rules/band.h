@@ -67,9 +67,9 @@ TKD_BAND_OP void tkd_band_keep(tkd_band *band, tkd_edge edge);
 /* Drops what lies before the edge, which may be nothing, and rebases the scale. */
 TKD_BAND_OP void tkd_band_drop(tkd_band *band, tkd_edge edge);
 
-/* Bounds on the band's totals, if the back end has cheaper ones than the totals themselves. `lean`
- * has at most the mass and at least the moment, and `rich` the reverse. */
-TKD_BAND_OP bool tkd_band_bracket(tkd_band *band, tkd_totals *lean, tkd_totals *rich);
+/* Bounds on the band's totals, if the back end has cheaper ones than the totals themselves. `light`
+ * has at most the mass and at least the moment, and `heavy` the reverse. */
+TKD_BAND_OP bool tkd_band_bracket(tkd_band *band, tkd_totals *light, tkd_totals *heavy);
 
 /* Offers the back end a top-p or typical cut with a min_keep of 1. If it accepts, it makes the cut
  * itself once something needs the exact edge. */

@@ -84,11 +84,12 @@ TKD_RULE double tkd_cutoff_score(tkd_cutoff cutoff, double value, tkd_totals tot
  * lies between the cutoffs that they give. */
 TKD_BAND_RULE float tkd_cutoff_logit(tkd_band *band, tkd_cutoff cutoff, double value, double most) {
     tkd_scale scale = tkd_band_scale(band);
-    tkd_totals lean, rich;
-    if (tkd_band_bracket(band, &lean, &rich)) {
+    tkd_totals light, heavy;
+    if (tkd_band_bracket(band, &light, &heavy)) {
         /* On a level row, rounding alone can put eta's cutoff outside those of its bounds. */
         const double rounding = 1e-12;
-        double a = tkd_cutoff_score(cutoff, value, lean), b = tkd_cutoff_score(cutoff, value, rich);
+        double a = tkd_cutoff_score(cutoff, value, light),
+               b = tkd_cutoff_score(cutoff, value, heavy);
         float low = tkd_lowest_logit(scale, 0, tkd_min(tkd_min(a, b) - rounding, most), false);
         float high = tkd_lowest_logit(scale, 0, tkd_min(tkd_max(a, b) + rounding, most), false);
         tkd_window between = {low, tkd_next_below(high)};

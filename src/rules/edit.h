@@ -4,27 +4,30 @@
 
 #include "rules/maths.h"
 
-/* In the order in which they apply. */
-typedef enum tkd_rule {
-    TKD_RULE_LOGIT_BIAS,
-    TKD_RULE_SEQUENCE_BIAS,
-    TKD_RULE_ENCODER_REPETITION,
-    TKD_RULE_REPETITION,
-    TKD_RULE_FREQUENCY, /* and presence */
-    TKD_RULE_DRY,
-    TKD_RULE_LENGTH_DECAY,
-    TKD_RULE_NO_REPEAT_NGRAM,
-    TKD_RULE_ENCODER_NO_REPEAT_NGRAM,
-    TKD_RULE_BAD_WORDS,
-    TKD_RULE_SUPPRESS, /* and begin_suppress_tokens */
-    TKD_RULE_BAN_EOS,
-    TKD_RULE_MASK,
-    TKD_RULE_ALLOWED_IDS,
-    TKD_RULE_CHOICES,
-    TKD_RULE_MIN_TOKENS, /* its bans are lifted if they would leave nothing */
-    TKD_RULE_FORCE,
-    TKD_RULE_COUNT
-} tkd_rule;
+/* The history rules, in the order in which they apply. X(NAME, name) gives TKD_RULE_NAME, and
+ * expects a tkd_name_rule in sequence/rules/. */
+#define TKD_RULES(X)                                                                               \
+    X(THINKING, thinking) /* only watches, for choices and forcing */                              \
+    X(LOGIT_BIAS, logit_bias)                                                                      \
+    X(SEQUENCE_BIAS, sequence_bias)                                                                \
+    X(ENCODER_REPETITION, encoder_repetition)                                                      \
+    X(REPETITION, repetition)                                                                      \
+    X(FREQUENCY, frequency) /* and presence */                                                     \
+    X(DRY, dry)                                                                                    \
+    X(LENGTH_DECAY, length_decay)                                                                  \
+    X(NO_REPEAT_NGRAM, no_repeat_ngram)                                                            \
+    X(ENCODER_NO_REPEAT_NGRAM, encoder_no_repeat_ngram)                                            \
+    X(BAD_WORDS_IDS, bad_words_ids)                                                                \
+    X(SUPPRESS, suppress)                                                                          \
+    X(BAN_EOS, ban_eos)                                                                            \
+    X(MASK, mask)                                                                                  \
+    X(ALLOWED_IDS, allowed_ids)                                                                    \
+    X(CHOICES, choices)                                                                            \
+    X(MIN_TOKENS, min_tokens) /* the last to write edits, as they give way if nothing is left */   \
+    X(FORCE, force)
+
+#define TKD_RULE_ENUMERATOR(NAME, name) TKD_RULE_##NAME,
+typedef enum tkd_rule { TKD_RULES(TKD_RULE_ENUMERATOR) TKD_RULE_COUNT } tkd_rule;
 
 typedef enum tkd_edit_kind {
     TKD_EDIT_ADD,      /* l + value */

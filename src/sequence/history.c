@@ -1,150 +1,149 @@
-#include "sequence/sequence.h"
-
-#include "base/array.h"
 #include "base/hash.h"
+#include "sequence/rule.h"
+
+#include <stdlib.h>
 
 /* ---- Counts --------------------------------------------------------------------------------- */
 
-static bool sees(const tkd_count_window *window, bool is_prompt) {
-    return is_prompt ? window->has_prompt : window->has_output;
-}
-
-static bool is_counted(const tokdraw_sequence *sequence, const tkd_count_window *window,
-                       size_t position) {
+/* Counts the token at a position once more or once less, if the window sees it. */
+static void count_position(tokdraw_sequence *sequence, size_t which, size_t position, bool enters) {
+    const tkd_count_window *window = &sequence->sampler->windows[which];
     int32_t token = sequence->tokens[position];
-    return sees(window, position < sequence->prompt_count) &&
-           tkd_in_vocab(sequence->sampler->vocab, token) && !tkd_id_set_has(window->exempt, token);
+    bool seen = position < sequence->prompt_count ? window->has_prompt : window->has_output;
+    if (!seen || position < window->skipped || !tkd_in_vocab(sequence->sampler->vocab, token) ||
+        tkd_id_set_has(window->exempt, token)) {
+        return;
+    }
+    if (enters) {
+        tkd_tally_enter(&sequence->history.tallies[which], token)->count++;
+    } else {
+        tkd_tally_decrement(&sequence->history.tallies[which], token);
+    }
 }
 
-static void count_in(tokdraw_sequence *sequence, int counter, size_t position) {
-    if (!is_counted(sequence, &sequence->sampler->windows[counter], position)) return;
-    tkd_tally_enter(&sequence->tallies[counter], sequence->tokens[position])->count++;
-}
-
-static void count_out(tokdraw_sequence *sequence, int counter, size_t position) {
-    if (!is_counted(sequence, &sequence->sampler->windows[counter], position)) return;
-    tkd_tally_decrement(&sequence->tallies[counter], sequence->tokens[position]);
+/* Moves a window whose end was at `known` to the history's end. In both directions one token leaves
+ * before the other enters, so that a tally never needs more room than it has had. */
+static void slide_window(tokdraw_sequence *sequence, size_t which, size_t known) {
+    size_t length = sequence->sampler->windows[which].length, end = sequence->count;
+    if (end > known + length || known > end + length || length == 0) {
+        tkd_tally_clear(&sequence->history.tallies[which]);
+        for (size_t i = tkd_back_by(end, length); i < end; i++)
+            count_position(sequence, which, i, true);
+        return;
+    }
+    for (; known < end; known++) {
+        if (known >= length) count_position(sequence, which, known - length, false);
+        count_position(sequence, which, known, true);
+    }
+    while (known-- > end) {
+        count_position(sequence, which, known, false);
+        if (known >= length) count_position(sequence, which, known - length, true);
+    }
 }
 
 static bool reserve_counts(tokdraw_sequence *sequence, size_t added, bool is_prompt) {
     const tokdraw_sampler *sampler = sequence->sampler;
-    for (int counter = 0; counter < TKD_COUNTERS; counter++) {
-        const tkd_count_window *window = &sampler->windows[counter];
-        if (!sees(window, is_prompt)) continue;
-        size_t distinct = sequence->tallies[counter].count + added;
-        if (distinct > window->length) distinct = window->length;
-        if (distinct > (size_t)sampler->vocab->size) distinct = (size_t)sampler->vocab->size;
-        if (!tkd_tally_reserve(&sequence->tallies[counter], distinct)) return false;
+    for (size_t which = 0; which < sampler->window_count; which++) {
+        const tkd_count_window *window = &sampler->windows[which];
+        tkd_tally *tally = &sequence->history.tallies[which];
+        if (!(is_prompt ? window->has_prompt : window->has_output)) continue;
+        /* A full window may have held more distinct tokens where a rollback returns to. */
+        size_t most = tkd_smaller(window->length, (size_t)sampler->vocab->size);
+        bool slides = sequence->count + added > window->length;
+        if (!tkd_tally_reserve(tally, slides ? most : tkd_smaller(tally->count + added, most))) {
+            return false;
+        }
     }
     return true;
 }
 
-/* In both directions one token leaves before the other enters, so that a tally never needs more
- * room than it has had. */
-static void slide_window_on(tokdraw_sequence *sequence, int counter, size_t from) {
-    size_t length = sequence->sampler->windows[counter].length;
-    if (length == 0) return;
-    bool jumps = sequence->count - from > length;
-    if (jumps) {
-        tkd_tally_clear(&sequence->tallies[counter]);
-        from = sequence->count - length;
-    }
-    for (size_t position = from; position < sequence->count; position++) {
-        if (position >= length && !jumps) count_out(sequence, counter, position - length);
-        count_in(sequence, counter, position);
-    }
-}
-
-static void slide_window_back(tokdraw_sequence *sequence, int counter, size_t position) {
-    size_t length = sequence->sampler->windows[counter].length;
-    if (length == 0) return;
-    count_out(sequence, counter, position);
-    if (position >= length) count_in(sequence, counter, position - length);
-}
-
-/* ---- Matchers ------------------------------------------------------------------------------- */
-
-static void match_token(const tkd_trie *trie, uint32_t *node, int32_t token) {
-    if (trie->nodes) *node = tkd_trie_next(trie, *node, token);
-}
-
-static void match_breakers(tokdraw_sequence *sequence, int32_t token) {
-    const tokdraw_sampler *sampler = sequence->sampler;
-    tkd_state *now = &sequence->now;
-    bool breaks = tkd_id_set_has(sampler->settings.dry_breaker_ids, token);
-    if (!tkd_in_vocab(sampler->vocab, token)) {
-        now->breaker_node = TKD_ROOT;
-    } else if (sampler->breakers.nodes) {
-        tkd_bytes text = tkd_token_bytes(sampler->vocab, token);
-        breaks |= tkd_trie_scan(&sampler->breakers, &now->breaker_node, text.bytes, text.length);
-    }
-    if (breaks) now->breaker_end = (uint32_t)sequence->count;
-}
-
-static void match_thinking(tokdraw_sequence *sequence, int32_t token) {
-    const tokdraw_sampler *sampler = sequence->sampler;
-    tkd_state *now = &sequence->now;
-    const tkd_trie *awaited =
-        now->thinking_start ? &sampler->thinking_end : &sampler->thinking_start;
-    now->thinking_node = tkd_trie_next(awaited, now->thinking_node, token);
-    if (!tkd_trie_match(awaited, now->thinking_node)) return;
-    now->thinking_node = TKD_ROOT;
-    now->thinking_start = now->thinking_start ? 0 : (uint32_t)sequence->count;
-}
-
 /* ---- The history ---------------------------------------------------------------------------- */
 
-bool tkd_history_reserve(tokdraw_sequence *sequence, size_t added, bool is_prompt) {
-    size_t needed = sequence->count + added;
-    if (!reserve_counts(sequence, added, is_prompt)) return false;
-    if (sequence->sampler->finds_repeats &&
-        !tkd_repeat_index_reserve(&sequence->index, sequence->tokens, sequence->count, needed)) {
-        return false;
-    }
-    return TKD_RESERVE(sequence->tokens, sequence->capacity, needed ? needed : 1);
+static bool reserve_index(tokdraw_sequence *sequence) {
+    size_t key_length = sequence->sampler->key_length, capacity = sequence->capacity;
+    tkd_repeat_index *index = &sequence->history.index;
+    if (key_length == 0 || index->capacity >= capacity) return true;
+    uint32_t *words = malloc(tkd_repeat_index_words(capacity) * sizeof *words);
+    if (!words) return false;
+    free(index->latest);
+    *index = tkd_repeat_index_in(words, capacity, key_length, sequence->tokens, sequence->count);
+    return true;
 }
 
-static void push_token(tokdraw_sequence *sequence, int32_t token, bool is_prompt) {
-    const tokdraw_sampler *sampler = sequence->sampler;
-    tkd_state *now = &sequence->now;
-    size_t position = sequence->count++;
-    sequence->tokens[position] = token;
-    if (is_prompt) sequence->prompt_count++;
-    if (!tkd_in_vocab(sampler->vocab, token)) sequence->placeholder_end = sequence->count;
-    now->history_hash = tkd_hash(now->history_hash, (uint64_t)is_prompt << 32 | (uint32_t)token);
-    if (!sampler->rules_on) return;
+bool tkd_history_reserve(tokdraw_sequence *sequence, size_t added, bool is_prompt) {
+    tkd_history *history = &sequence->history;
+    if (!history->states) history->states = calloc(sequence->sampler->state_size + 1, 1);
+    return history->states &&
+           TKD_RESERVE(sequence->tokens, sequence->capacity,
+                       tkd_larger(sequence->count + added, 1)) &&
+           reserve_counts(sequence, added, is_prompt) && reserve_index(sequence);
+}
 
-    if (sampler->finds_repeats) tkd_repeat_index_push(&sequence->index, sequence->tokens, position);
-    match_token(&sampler->bias_sequences, &now->bias_node, token);
-    if (!is_prompt || sampler->settings.bad_words_match_prompt) {
-        match_token(&sampler->bad_words, &now->bad_word_node, token);
+static uint64_t hash_positions(const int32_t *tokens, size_t start, size_t end) {
+    uint64_t sum = 0;
+    for (size_t i = start; i < end; i++) sum += tkd_hash((uint64_t)i << 32, (uint32_t)tokens[i]);
+    return sum;
+}
+
+/* The history was `known` tokens long. Those that were taken back are still in the array. */
+static void follow_tokens(tokdraw_sequence *sequence, size_t known) {
+    const tokdraw_sampler *sampler = sequence->sampler;
+    for (size_t i = 0; i < sampler->window_count; i++) slide_window(sequence, i, known);
+    tkd_repeat_index *index = &sequence->history.index;
+    if (sampler->key_length) {
+        for (size_t i = known; i < sequence->count; i++)
+            tkd_repeat_index_push(index, sequence->tokens, i);
+        for (size_t i = known; i-- > sequence->count;)
+            tkd_repeat_index_pop(index, sequence->tokens, i);
     }
-    if (tkd_sampler_has(sampler, TKD_RULE_DRY)) match_breakers(sequence, token);
-    if (sampler->thinking_end.nodes) match_thinking(sequence, token);
+    TKD_FOR_EACH_RULE(rule, sampler) {
+        if (tkd_rules[rule]->follow) tkd_rules[rule]->follow(tkd_view_of(sequence, rule), known);
+    }
 }
 
 void tkd_history_push(tokdraw_sequence *sequence, const int32_t *tokens, size_t count,
                       bool is_prompt) {
-    size_t from = sequence->count;
-    for (size_t i = 0; i < count; i++) push_token(sequence, tokens[i], is_prompt);
-    for (int counter = 0; counter < TKD_COUNTERS; counter++)
-        slide_window_on(sequence, counter, from);
-}
-
-void tkd_history_pop(tokdraw_sequence *sequence) {
-    size_t position = --sequence->count;
-    for (int counter = 0; counter < TKD_COUNTERS; counter++)
-        slide_window_back(sequence, counter, position);
-    if (sequence->sampler->finds_repeats) {
-        tkd_repeat_index_pop(&sequence->index, sequence->tokens, position);
+    size_t known = sequence->count;
+    assert(known + count <= sequence->capacity);
+    assert(!is_prompt || known == sequence->prompt_count);
+    if (count) memcpy(sequence->tokens + known, tokens, count * sizeof *tokens);
+    sequence->count += count;
+    sequence->token_hash += hash_positions(sequence->tokens, known, sequence->count);
+    if (is_prompt) {
+        size_t end = sequence->prompt_count = sequence->count;
+        const tokdraw_vocab *vocab = sequence->sampler->vocab;
+        while (end > known && tkd_in_vocab(vocab, sequence->tokens[end - 1])) end--;
+        if (end > known) sequence->placeholder_end = end;
     }
+    follow_tokens(sequence, known);
 }
 
-uint64_t tkd_stamp(const tokdraw_sequence *sequence) {
-    const tkd_state *now = &sequence->now;
-    uint64_t noise = tkd_hash(tkd_hash(0, sequence->seed), sequence->choice_index);
-    uint64_t adaptive =
-        tkd_hash(tkd_hash(0, tkd_double_bits(now->adaptive[0])), tkd_double_bits(now->adaptive[1]));
-    uint64_t history = tkd_hash(now->history_hash, tkd_position(sequence));
-    return tkd_hash(tkd_hash(history, noise), adaptive);
+void tkd_history_pop(tokdraw_sequence *sequence, size_t count) {
+    assert(count <= tkd_output_count(sequence));
+    size_t known = sequence->count;
+    sequence->count -= count;
+    sequence->token_hash -= hash_positions(sequence->tokens, sequence->count, known);
+    follow_tokens(sequence, known);
+}
+
+tkd_history tkd_history_copy(const tokdraw_sequence *sequence, bool *copied) {
+    tkd_history copy = sequence->history;
+    size_t state_size = sequence->sampler->state_size;
+    copy.states = tkd_copy(copy.states, state_size, state_size + 1, 1, copied);
+    for (size_t i = 0; i < TKD_MAX_WINDOWS; i++)
+        copy.tallies[i] = tkd_tally_copy(&copy.tallies[i], copied);
+    if (copy.index.latest) {
+        size_t words = tkd_repeat_index_words(copy.index.capacity);
+        size_t chains = words - copy.index.capacity;
+        copy.index.latest =
+            tkd_copy(copy.index.latest, chains + sequence->count, words, sizeof(uint32_t), copied);
+        copy.index.earlier = copy.index.latest ? copy.index.latest + chains : NULL;
+    }
+    return copy;
+}
+
+void tkd_history_free(tkd_history *history) {
+    for (size_t i = 0; i < TKD_MAX_WINDOWS; i++) tkd_tally_release(&history->tallies[i]);
+    free(history->index.latest);
+    free(history->states);
 }

@@ -2,54 +2,50 @@
 #ifndef TKD_SEQUENCE_SAMPLER_H
 #define TKD_SEQUENCE_SAMPLER_H
 
-#include "sequence/choices.h"
-#include "sequence/repeats.h"
-#include "sequence/tally.h"
+#include "rules/edit.h"
+#include "sequence/trie.h"
 
-/* The rules that count tokens. */
-typedef enum tkd_counter {
-    TKD_COUNT_ENCODER,
-    TKD_COUNT_REPETITION,
-    TKD_COUNT_FREQUENCY,
-    TKD_COUNTERS
-} tkd_counter;
-
-/* The part of a history that a counter sees. */
+/* The part of a history whose tokens a rule has counted for it: the last `length` positions, less
+ * the history's first `skipped`. */
 typedef struct tkd_count_window {
-    size_t length; /* 0 if the sequence keeps no such count */
+    size_t length, skipped;
     bool has_prompt, has_output;
     tkd_id_set exempt;
 } tkd_count_window;
+
+enum { TKD_MAX_WINDOWS = 6 };
 
 struct tokdraw_sampler {
     atomic_size_t references;
     tokdraw_vocab *vocab;
     tkd_settings settings;
-    uint32_t rules_on; /* as in tkd_step */
+    tkd_trie stop;
 
-    tkd_count_window windows[TKD_COUNTERS];
-    bool finds_repeats;
-    size_t key_length;  /* of every tkd_repeat_index */
-    size_t dry_longest; /* a longer repeat costs no more */
-    /* Of `encoder_tokens`, if they were given. */
-    tkd_tally encoder_tally;
-    tkd_repeat_index encoder_index;
+    uint32_t rules_on;                    /* a bit for each tkd_rule */
+    void *tables[TKD_RULE_COUNT];         /* what each rule has built */
+    size_t state_offsets[TKD_RULE_COUNT]; /* within a sequence's `states` */
+    size_t state_size;
 
-    /* A pattern's id is its index in the settings. The first two lack each list's last token. */
-    tkd_trie bias_sequences, bad_words;
-    tkd_trie breakers, stop;
-    tkd_trie thinking_start, thinking_end;
-    tkd_choices choices;
-    uint32_t *allowed_mask;
+    /* What the rules have asked each sequence to keep for them. */
+    tkd_count_window windows[TKD_MAX_WINDOWS];
+    size_t window_count;
+    size_t key_length; /* of the history's repeat index, or 0 for none */
+
+    tkd_arena arena; /* owns the tries and tables */
 };
 
 static inline bool tkd_sampler_has(const tokdraw_sampler *sampler, tkd_rule rule) {
     return sampler->rules_on >> rule & 1;
 }
 
-/* Builds the tables from the vocabulary and the settings. Release them even if that fails. */
-tokdraw_status tkd_sampler_build(tokdraw_sampler *sampler, tokdraw_error *error);
-void tkd_sampler_release_tables(tokdraw_sampler *sampler);
+static inline bool tkd_token_is_hidden(const tokdraw_sampler *sampler, int32_t token) {
+    return sampler->settings.skip_special_tokens &&
+           tkd_id_set_has(sampler->vocab->special_ids, token);
+}
+
+static inline bool tkd_token_ends(const tokdraw_sampler *sampler, int32_t token) {
+    return !sampler->settings.ignore_eos && tkd_id_set_has(sampler->settings.end_ids, token);
+}
 
 /* Adds a reference, which tokdraw_sampler_free drops. */
 tokdraw_sampler *tkd_sampler_retain(const tokdraw_sampler *sampler);

@@ -8,9 +8,10 @@
 #include "base/hash.h"
 #include "base/limits.h"
 #include "base/sized.h"
-#include "sequence/copy.h"
+#include "sequence/step.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
@@ -30,15 +31,11 @@ static uint64_t system_seed(const tokdraw_sequence *sequence) {
     return bits >> 11;
 }
 
-static void start(tokdraw_sequence *sequence, const tokdraw_sampler *sampler) {
-    const tkd_settings *settings = &sampler->settings;
-    sequence->sampler = tkd_sampler_retain(sampler);
-    sequence->seed = settings->has_seed ? settings->seed : system_seed(sequence);
-    sequence->choice_index = settings->choice_index;
-    sequence->index.key_length = sampler->key_length;
+static void reset_adaptive(tokdraw_sequence *sequence) {
     tkd_float_mode host = tkd_float_mode_enter();
-    tkd_initial_adaptive(&settings->plan, sequence->now.adaptive);
+    tkd_initial_adaptive(tkd_sequence_plan(sequence), sequence->adaptive);
     tkd_float_mode_leave(host);
+    sequence->adaptive_count = 0;
 }
 
 tokdraw_sequence *tokdraw_sequence_new(const tokdraw_sampler *sampler, const int32_t *prompt,
@@ -52,7 +49,11 @@ tokdraw_sequence *tokdraw_sequence_new(const tokdraw_sampler *sampler, const int
         (void)TKD_FAIL_MEMORY(error);
         return NULL;
     }
-    start(sequence, sampler);
+    const tkd_settings *settings = &sampler->settings;
+    sequence->sampler = tkd_sampler_retain(sampler);
+    sequence->seed = settings->has_seed ? settings->seed : system_seed(sequence);
+    sequence->choice_index = settings->choice_index;
+    reset_adaptive(sequence);
     if (tokdraw_sequence_append_prompt(sequence, prompt, count, error) != TOKDRAW_OK) {
         tokdraw_sequence_free(sequence);
         return NULL;
@@ -60,23 +61,15 @@ tokdraw_sequence *tokdraw_sequence_new(const tokdraw_sampler *sampler, const int
     return sequence;
 }
 
-static size_t text_length(const tokdraw_sequence *sequence) {
-    return sequence->finish.reason == TOKDRAW_FINISH_NONE ? sequence->now.text.released_length
-                                                          : sequence->finish.text_length;
-}
-
 /* Gives a shallow copy arrays of its own. On failure it can be freed. */
 static bool unshare(tokdraw_sequence *copy) {
     bool copied = true;
     tkd_sampler_retain(copy->sampler);
     copy->tokens = tkd_copy(copy->tokens, copy->count, copy->capacity, sizeof(int32_t), &copied);
-    copy->before = tkd_copy(copy->before, tkd_output_count(copy), copy->before_capacity,
-                            sizeof(tkd_state), &copied);
-    for (int counter = 0; counter < TKD_COUNTERS; counter++) {
-        copy->tallies[counter] = tkd_tally_copy(&copy->tallies[counter], &copied);
-    }
-    copy->index = tkd_repeat_index_copy(&copy->index, &copied);
-    copy->text = tkd_text_copy(&copy->text, copy->now.text.raw_length, text_length(copy), &copied);
+    copy->earlier_adaptive = tkd_copy(copy->earlier_adaptive, copy->adaptive_count,
+                                      copy->adaptive_capacity, sizeof copy->adaptive, &copied);
+    copy->history = tkd_history_copy(copy, &copied);
+    copy->text = tkd_text_copy(&copy->text, &copied);
     return copied;
 }
 
@@ -100,11 +93,8 @@ tokdraw_sequence *tokdraw_sequence_clone(const tokdraw_sequence *sequence, uint3
 void tokdraw_sequence_free(tokdraw_sequence *sequence) {
     if (!sequence) return;
     free(sequence->tokens);
-    free(sequence->before);
-    for (int counter = 0; counter < TKD_COUNTERS; counter++) {
-        tkd_tally_release(&sequence->tallies[counter]);
-    }
-    tkd_repeat_index_release(&sequence->index);
+    free(sequence->earlier_adaptive);
+    tkd_history_free(&sequence->history);
     tkd_text_free(&sequence->text);
     tokdraw_sampler_free(sequence->sampler);
     free(sequence);
@@ -114,23 +104,37 @@ void tokdraw_sequence_free(tokdraw_sequence *sequence) {
 
 void tokdraw_sequence_get_info(const tokdraw_sequence *sequence, tokdraw_sequence_info *info) {
     const tkd_span *stop_string = sequence->finish.stop_string;
-    tokdraw_sequence_info own = {
-        .size = sizeof own,
-        .seed = sequence->seed,
-        .choice_index = sequence->choice_index,
-        .position = tkd_position(sequence),
-        .prompt = sequence->tokens,
-        .prompt_count = sequence->prompt_count,
-        .output = sequence->tokens + sequence->prompt_count,
-        .output_count = tkd_output_count(sequence),
-        .text = sequence->text.released ? sequence->text.released : "",
-        .text_length = text_length(sequence),
-        .finish_reason = sequence->finish.reason,
-        .stop_token = sequence->finish.stop_token,
-        .stop_string = stop_string ? stop_string->bytes : NULL,
-        .stop_string_length = stop_string ? stop_string->length : 0,
-        .adaptive = {sequence->now.adaptive[0], sequence->now.adaptive[1]}};
-    tkd_write_sized(info, info->size, &own, sizeof own);
+    tokdraw_sequence_info own = {.size = sizeof own,
+                                 .seed = sequence->seed,
+                                 .choice_index = sequence->choice_index,
+                                 .position = tkd_position(sequence),
+                                 .prompt = sequence->tokens,
+                                 .prompt_count = sequence->prompt_count,
+                                 .output = sequence->tokens + sequence->prompt_count,
+                                 .output_count = tkd_output_count(sequence),
+                                 .text = sequence->text.bytes ? sequence->text.bytes : "",
+                                 .text_length = sequence->text.length,
+                                 .finish_reason = sequence->finish.reason,
+                                 .stop_token = sequence->finish.stop_token,
+                                 .stop_string = stop_string ? stop_string->bytes : NULL,
+                                 .stop_string_length = stop_string ? stop_string->length : 0,
+                                 .adaptive = {sequence->adaptive[0], sequence->adaptive[1]}};
+    /* A struct that was only zeroed does not say its size, but has at least the first fields. */
+    size_t size = info->size ? info->size : TKD_END_OF(tokdraw_sequence_info, adaptive);
+    tkd_write_sized(info, size, &own, sizeof own);
+}
+
+uint64_t tkd_stamp(const tokdraw_sequence *sequence) {
+    const uint64_t parts[] = {sequence->token_hash,
+                              sequence->prompt_count,
+                              tkd_position(sequence),
+                              sequence->seed,
+                              sequence->choice_index,
+                              tkd_double_bits(sequence->adaptive[0]),
+                              tkd_double_bits(sequence->adaptive[1])};
+    uint64_t stamp = 0;
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) stamp = tkd_hash(stamp, parts[i]);
+    return stamp;
 }
 
 void tokdraw_sequence_set_seed(tokdraw_sequence *sequence, uint64_t seed, uint32_t choice_index) {
@@ -157,7 +161,7 @@ tokdraw_status tokdraw_sequence_set_adaptive(tokdraw_sequence *sequence, const d
     const char *fault = adaptive_fault(tkd_sequence_plan(sequence)->draw, adaptive);
     tkd_float_mode_leave(host);
     if (fault) return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "adaptive state: %s", fault);
-    memcpy(sequence->now.adaptive, adaptive, sizeof sequence->now.adaptive);
+    memcpy(sequence->adaptive, adaptive, sizeof sequence->adaptive);
     return TOKDRAW_OK;
 }
 
@@ -187,7 +191,7 @@ tokdraw_status tokdraw_sequence_append_prompt(tokdraw_sequence *sequence, const 
     if (own < sequence->count) tokens = sequence->tokens + own;
 
     tkd_history_push(sequence, tokens, count, true);
-    if (sequence->finish.reason == TOKDRAW_FINISH_NONE) tkd_reset_finish(sequence);
+    if (sequence->finish.reason == TOKDRAW_FINISH_NONE) tkd_reopen(sequence);
     return TOKDRAW_OK;
 }
 
@@ -230,21 +234,24 @@ tokdraw_status tokdraw_accept(tokdraw_sequence *sequence, int32_t token,
                               const tokdraw_result *result, tokdraw_error *error) {
     tokdraw_status status = check_accept(sequence, token, result, error);
     if (status != TOKDRAW_OK) return status;
-    size_t accepted = tkd_output_count(sequence);
-    size_t bytes = tkd_token_bytes(sequence->sampler->vocab, token).length;
-    if (!TKD_RESERVE(sequence->before, sequence->before_capacity, accepted + 1) ||
-        !tkd_history_reserve(sequence, 1, false) ||
-        !tkd_text_reserve(&sequence->text, &sequence->now.text, bytes)) {
+    bool adapts = tkd_sequence_plan(sequence)->draw != TKD_DRAW_PLAIN;
+    if (!tkd_history_reserve(sequence, 1, false) ||
+        !TKD_RESERVE(sequence->earlier_adaptive, sequence->adaptive_capacity,
+                     sequence->adaptive_count + adapts)) {
         return TKD_FAIL_MEMORY(error);
     }
+    status = tkd_text_reserve(sequence, 1, tkd_token_text(sequence->sampler->vocab, token).length,
+                              error);
+    if (status != TOKDRAW_OK) return status;
 
-    sequence->before[accepted] = sequence->now;
-    if (result && result->token == token && tkd_sequence_plan(sequence)->draw != TKD_DRAW_PLAIN) {
-        memcpy(sequence->now.adaptive, result->adaptive, sizeof sequence->now.adaptive);
+    if (adapts) {
+        size_t size = sizeof sequence->adaptive;
+        memcpy(sequence->earlier_adaptive[sequence->adaptive_count++], sequence->adaptive, size);
+        if (result && result->token == token) memcpy(sequence->adaptive, result->adaptive, size);
     }
     bool past_min = tkd_tokens_to_min(sequence) == 0;
     tkd_history_push(sequence, &token, 1, false);
-    tkd_apply_stop_rules(sequence, token, past_min);
+    tkd_apply_stop_rules(sequence, past_min);
     return TOKDRAW_OK;
 }
 
@@ -255,14 +262,15 @@ tokdraw_status tokdraw_rollback(tokdraw_sequence *sequence, size_t count, tokdra
         return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
                         "cannot roll back %zu tokens: %zu have been accepted", count, accepted);
     }
-    for (size_t i = 0; i < count; i++) tkd_history_pop(sequence);
-    if (count > 0) sequence->now = sequence->before[accepted - count];
-    if (count > 0 || sequence->finish.reason == TOKDRAW_FINISH_CALLER) tkd_reset_finish(sequence);
-    return TOKDRAW_OK;
-}
-
-void tokdraw_finish(tokdraw_sequence *sequence) {
-    if (sequence->finish.reason == TOKDRAW_FINISH_NONE) {
-        tkd_finish_with(sequence, TOKDRAW_FINISH_CALLER);
+    if (count == 0 && sequence->finish.reason != TOKDRAW_FINISH_CALLER) return TOKDRAW_OK;
+    if (count > sequence->adaptive_count) {
+        reset_adaptive(sequence);
+    } else if (count > 0) {
+        sequence->adaptive_count -= count;
+        memcpy(sequence->adaptive, sequence->earlier_adaptive[sequence->adaptive_count],
+               sizeof sequence->adaptive);
     }
+    tkd_history_pop(sequence, count);
+    tkd_reopen(sequence);
+    return TOKDRAW_OK;
 }

@@ -1,45 +1,57 @@
-/* A sequence's state. Whatever is of fixed size is in one tkd_state, saved before each accepted
- * token. The rest can be undone from the tokens alone. */
+/* A sequence. But for the adaptive state, all that it keeps follows from its sampler and its
+ * tokens, so a rollback works the earlier state out again, and nothing is saved for each token. */
 #ifndef TKD_SEQUENCE_SEQUENCE_H
 #define TKD_SEQUENCE_SEQUENCE_H
 
+#include "sequence/repeats.h"
 #include "sequence/sampler.h"
-#include "sequence/text.h"
 
-typedef struct tkd_state {
-    uint64_t history_hash;
-    double adaptive[2];
-    tkd_text_mark text;
-    /* Places in the sampler's tries. The last is in thinking_end while thinking. */
-    uint32_t bias_node, bad_word_node, breaker_node, stop_node, choice_node, thinking_node;
-    uint32_t breaker_end;    /* the position after the latest DRY breaker */
-    uint32_t thinking_start; /* the position after thinking_start_ids, or 0 when not thinking */
-} tkd_state;
+/* What the sampler's rules know of the tokens. */
+typedef struct tkd_history {
+    tkd_tally tallies[TKD_MAX_WINDOWS];
+    tkd_repeat_index index;
+    unsigned char *states; /* never NULL */
+} tkd_history;
+
+/* The output as valid UTF-8. The bytes that are held back are not stored: they lie in the tokens,
+ * from a cursor on. */
+typedef struct tkd_text {
+    char *bytes;
+    size_t length, capacity;
+    uint32_t *offsets; /* where each token's text starts, up to the cursor's token */
+    size_t offset_capacity;
+    size_t token_count; /* of the output, less an end token */
+    size_t cursor_token, cursor_byte;
+    size_t held;       /* bytes from the cursor on */
+    size_t first_text; /* 1 + the index of the first token that has text, or 0 */
+    bool drops_space;  /* that token loses its first byte */
+    uint32_t stop_node;
+} tkd_text;
 
 typedef struct tkd_finish {
     tokdraw_finish_reason reason;
     int32_t stop_token;
     const tkd_span *stop_string;
-    size_t cut;         /* the raw bytes that the stop string takes off the end */
-    size_t text_length; /* with all that was held back */
 } tkd_finish;
 
 struct tokdraw_sequence {
     tokdraw_sampler *sampler;
     uint64_t seed;
     uint32_t choice_index;
-    tkd_state now;
-    tkd_finish finish;
 
     int32_t *tokens; /* the prompt, then the output; never NULL */
     size_t count, prompt_count, capacity;
     size_t placeholder_end; /* the position after the last prompt id outside the vocabulary */
-    tkd_state *before;      /* each token of the output */
-    size_t before_capacity;
+    uint64_t token_hash;    /* a sum over the positions */
 
-    tkd_tally tallies[TKD_COUNTERS];
-    tkd_repeat_index index;
+    double adaptive[2];
+    /* As it was before each of the last tokens; empty under a plain draw. */
+    double (*earlier_adaptive)[2];
+    size_t adaptive_count, adaptive_capacity;
+
+    tkd_history history;
     tkd_text text;
+    tkd_finish finish;
 };
 
 static inline size_t tkd_output_count(const tokdraw_sequence *sequence) {
@@ -50,36 +62,53 @@ static inline uint64_t tkd_position(const tokdraw_sequence *sequence) {
     return sequence->sampler->settings.position_offset + sequence->count;
 }
 
-/* ---- history.c: the tokens, and what the edits need to know of them ---- */
+/* What a result must carry to be accepted. */
+uint64_t tkd_stamp(const tokdraw_sequence *sequence);
 
-/* Makes room to push `added` tokens. */
+/* ---- history.c: the tokens, and what the rules know of them ---- */
+
+/* Makes room to push `added` tokens. Taking tokens back never needs any. */
 bool tkd_history_reserve(tokdraw_sequence *sequence, size_t added, bool is_prompt);
 void tkd_history_push(tokdraw_sequence *sequence, const int32_t *tokens, size_t count,
                       bool is_prompt);
+void tkd_history_pop(tokdraw_sequence *sequence, size_t count);
 
-/* Takes back the last token of the output, except for what it did to `now`. */
-void tkd_history_pop(tokdraw_sequence *sequence);
+tkd_history tkd_history_copy(const tokdraw_sequence *sequence, bool *copied);
+void tkd_history_free(tkd_history *history);
 
-uint64_t tkd_stamp(const tokdraw_sequence *sequence);
+/* ---- text.c: the output's bytes as UTF-8 ---- */
 
-/* ---- stopping.c: the text and the finish ---- */
+/* Makes room for `tokens` more tokens of so many bytes in all, and to release everything. */
+tokdraw_status tkd_text_reserve(tokdraw_sequence *sequence, size_t tokens, size_t bytes,
+                                tokdraw_error *error);
+tkd_text tkd_text_copy(const tkd_text *text, bool *copied);
+void tkd_text_free(tkd_text *text);
+
+/* Adds the output's next token, held back, and returns the bytes that it adds. */
+tkd_span tkd_text_append(tokdraw_sequence *sequence);
+
+/* Releases all but the last `kept` bytes. A character that is not whole waits, or at a finish
+ * becomes U+FFFD. */
+void tkd_text_release(tokdraw_sequence *sequence, size_t kept, bool at_finish);
+
+/* After a rollback, cuts the text back to a token that is at least `context` bytes from the
+ * output's end. The caller appends the tokens from there again. */
+void tkd_text_rewind(tokdraw_sequence *sequence, size_t context);
+
+bool tkd_text_ends_mid_character(const tokdraw_sequence *sequence);
+
+/* ---- stopping.c: the finish ---- */
 
 /* Tokens to go until a limit that is given for the output or for the whole position. */
 uint64_t tkd_tokens_to_min(const tokdraw_sequence *sequence);
 uint64_t tkd_tokens_to_max(const tokdraw_sequence *sequence); /* UINT64_MAX with no limit */
 
 /* Adds the text of the token just pushed, and finishes if a rule says so. Stop strings count only
- * if `past_min`. Room for its bytes has been reserved. */
-void tkd_apply_stop_rules(tokdraw_sequence *sequence, int32_t token, bool past_min);
+ * if `past_min`. */
+void tkd_apply_stop_rules(tokdraw_sequence *sequence, bool past_min);
 
-/* Finishes with `length` if no token may be added, and otherwise takes back any finish. */
-void tkd_reset_finish(tokdraw_sequence *sequence);
-
-void tkd_finish_with(tokdraw_sequence *sequence, tokdraw_finish_reason reason);
-
-/* ---- edits.c ---- */
-
-/* Writes the step's records to the scratch. False if memory ran out. */
-bool tkd_write_edits(const tokdraw_sequence *sequence, tkd_step_scratch *scratch, size_t *count);
+/* Brings the text in line with an output in which no token stops, and takes back any finish, unless
+ * no token may be added. */
+void tkd_reopen(tokdraw_sequence *sequence);
 
 #endif

@@ -6,12 +6,23 @@
 #include "rules/noise.h"
 #include "rules/plan.h"
 #include "sequence/repeats.h"
-#include "sequence/tally.h"
 #include "tokdraw.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+enum { TKD_MAX_MASKS = 2 };
+
+/* A rule allows only these tokens. */
+typedef struct tkd_rule_mask {
+    tkd_rule rule;
+    const uint32_t *words; /* as many as tkd_mask_words says */
+} tkd_rule_mask;
+
+static inline size_t tkd_mask_words(const tkd_plan *plan) {
+    return ((size_t)plan->vocab_size + 31) / 32;
+}
 
 /* Its pointers hold until the sequence changes or the scratch is next used. */
 typedef struct tkd_step {
@@ -23,9 +34,8 @@ typedef struct tkd_step {
 
     const tkd_edit *edits; /* in the order of their rules */
     size_t edit_count;
-    /* Allow only these tokens: NULL, or a mask of (vocab_size + 31) / 32 words. */
-    const uint32_t *allowed_mask;
-    const uint32_t *choices_mask;
+    tkd_rule_mask masks[TKD_MAX_MASKS];
+    size_t mask_count;
     /* If the input row and the request's mask allow any of these, those share the probability
      * equally and nothing else above applies. */
     const int32_t *forced;
@@ -38,23 +48,26 @@ typedef struct tkd_step {
 typedef struct tkd_step_scratch {
     tkd_edit *edits;
     size_t edit_capacity;
-    uint32_t *mask;
-    size_t mask_capacity;
-    uint32_t *work;
+    uint32_t *masks[TKD_MAX_MASKS];
+    size_t mask_capacities[TKD_MAX_MASKS];
+    uint32_t *work; /* for one rule at a time */
     size_t work_capacity;
-    tkd_matches matches;
-    tkd_tally followers;
+    tkd_repeats repeats;
 } tkd_step_scratch;
 
 /* Makes the allocations of a first step ahead of time. */
 bool tkd_step_scratch_warm(tkd_step_scratch *scratch);
 void tkd_step_scratch_release(tkd_step_scratch *scratch);
 
-/* Fails with TOKDRAW_FINISHED or TOKDRAW_NO_MEMORY. The caller has set the float mode. */
+/* Fails with TOKDRAW_NO_MEMORY. It returns TOKDRAW_FINISHED for a sequence that has, but writes the
+ * step all the same, for the sake of queries. The caller has set the float mode. */
 tokdraw_status tkd_sequence_step(const tokdraw_sequence *sequence, tkd_step_scratch *scratch,
                                  tkd_step *step);
 
 const tkd_plan *tkd_sequence_plan(const tokdraw_sequence *sequence);
+
+/* As a trace gives it, or NULL for a rule that edits nothing. */
+const char *tkd_rule_name(tkd_rule rule);
 
 #ifdef __cplusplus
 }

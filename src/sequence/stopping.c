@@ -1,4 +1,4 @@
-#include "sequence/sequence.h"
+#include "sequence/rule.h"
 
 static uint64_t tokens_to_limit(const tokdraw_sequence *sequence, int64_t output_limit,
                                 int64_t position_limit, uint64_t unlimited) {
@@ -19,94 +19,100 @@ uint64_t tkd_tokens_to_max(const tokdraw_sequence *sequence) {
     return tokens_to_limit(sequence, settings->max_tokens, settings->max_length, UINT64_MAX);
 }
 
-void tkd_finish_with(tokdraw_sequence *sequence, tokdraw_finish_reason reason) {
-    tkd_text_mark kept = sequence->now.text;
-    kept.raw_length -= sequence->finish.cut;
+/* `cut` bytes are left off the text's end. */
+static void finish_with(tokdraw_sequence *sequence, tokdraw_finish_reason reason, size_t cut) {
     sequence->finish.reason = reason;
-    sequence->finish.text_length = tkd_text_flush(&sequence->text, kept);
+    tkd_text_release(sequence, cut, true);
 }
 
-void tkd_reset_finish(tokdraw_sequence *sequence) {
-    sequence->finish = (tkd_finish){.stop_token = -1};
-    if (tkd_tokens_to_max(sequence) == 0) tkd_finish_with(sequence, TOKDRAW_FINISH_LENGTH);
+void tokdraw_finish(tokdraw_sequence *sequence) {
+    if (!sequence->finish.reason) finish_with(sequence, TOKDRAW_FINISH_CALLER, 0);
 }
 
-/* Each of the following says whether the token stops the sequence. */
-
-static bool stops_by_id(tokdraw_sequence *sequence, int32_t token) {
+/* No rule has stopped the sequence, so only its length can. */
+static void go_on(tokdraw_sequence *sequence) {
     const tokdraw_sampler *sampler = sequence->sampler;
-    const tkd_settings *settings = &sampler->settings;
-    if (tkd_token_ends(settings, token)) return true;
-    if (tkd_id_set_has(settings->stop_token_ids, token)) {
-        sequence->finish.stop_token = token;
-        return true;
+    if (tkd_tokens_to_max(sequence) == 0) {
+        finish_with(sequence, TOKDRAW_FINISH_LENGTH, 0);
+        return;
     }
-    /* Even under ignore_eos, since nothing else can pick a choice that begins a longer one. */
-    return tkd_sampler_has(sampler, TKD_RULE_CHOICES) &&
-           tkd_is_choice(&sampler->choices, sequence->now.choice_node) &&
-           tkd_id_set_has(settings->end_ids, token);
+    bool may_cut = sampler->stop.nodes && !sampler->settings.include_stop_str_in_output;
+    size_t at_stake = may_cut ? sampler->stop.nodes[sequence->text.stop_node].open_depth : 0;
+    tkd_text_release(sequence, at_stake, false);
 }
 
-static bool stops_by_hidden_text(tokdraw_sequence *sequence, tkd_bytes text) {
+void tkd_reopen(tokdraw_sequence *sequence) {
     const tkd_trie *stop = &sequence->sampler->stop;
+    tkd_text *text = &sequence->text;
+    sequence->finish = (tkd_finish){.stop_token = -1};
+    if (text->offsets) tkd_text_rewind(sequence, tkd_trie_depth(stop));
+    text->stop_node = TKD_ROOT;
+    while (text->offsets && text->token_count < tkd_output_count(sequence)) {
+        tkd_span added = tkd_text_append(sequence);
+        if (stop->nodes) (void)tkd_trie_scan(stop, &text->stop_node, added);
+    }
+    go_on(sequence);
+}
+
+/* Of the stop strings that end at a node, the longest, or the first in the settings. */
+static const tkd_pattern *winning_stop(const tokdraw_sampler *sampler, uint32_t node) {
+    const tkd_trie *stop = &sampler->stop;
+    const tkd_pattern *winner = tkd_trie_match(stop, node);
+    if (!winner || sampler->settings.stop_ties == TKD_STOP_LONGEST) return winner;
+    for (node = stop->nodes[node].match; node != TKD_NO_NODE;
+         node = tkd_trie_shorter_match(stop, node)) {
+        if (tkd_trie_match(stop, node)->id < winner->id) winner = tkd_trie_match(stop, node);
+    }
+    return winner;
+}
+
+/* Adds the token to the text, and finishes if that completes a stop string. */
+static bool stops_by_string(tokdraw_sequence *sequence, int32_t token, bool past_min) {
+    const tokdraw_sampler *sampler = sequence->sampler;
+    const tkd_trie *stop = &sampler->stop;
+    if (!sampler->vocab->offsets) return false;
+    tkd_span added = tkd_text_append(sequence);
     if (!stop->nodes) return false;
-    uint32_t node = tkd_trie_descend(stop, TKD_ROOT, text.bytes, text.length);
-    if (node == TKD_NO_NODE || stop->nodes[node].pattern_count == 0) return false;
-    uint32_t id = tkd_trie_match(stop, node)->id;
-    sequence->finish.stop_string = &sequence->sampler->settings.stop.strings[id];
+
+    const tkd_pattern *match = NULL;
+    size_t cut = 0;
+    if (past_min && tkd_token_is_hidden(sampler, token)) { /* then only its whole text matches */
+        uint32_t node = tkd_trie_descend(stop, TKD_ROOT, tkd_token_text(sampler->vocab, token));
+        if (node != TKD_NO_NODE && stop->nodes[node].pattern_count)
+            match = tkd_trie_match(stop, node);
+    }
+    uint32_t *node = &sequence->text.stop_node;
+    for (size_t i = 0; i < added.length && !match; i++) {
+        *node = tkd_trie_next(stop, *node, (unsigned char)added.bytes[i]);
+        match = past_min ? winning_stop(sampler, *node) : NULL;
+        if (!match) continue;
+        cut = added.length - (i + 1);
+        if (!sampler->settings.include_stop_str_in_output) cut += match->length;
+    }
+    if (!match) return false;
+    sequence->finish.stop_string = &sampler->settings.stop.strings[match->id];
+    finish_with(sequence, TOKDRAW_FINISH_STOP, cut);
     return true;
 }
 
-static bool stops_by_string(tokdraw_sequence *sequence, tkd_bytes text, bool past_min) {
-    const tkd_settings *settings = &sequence->sampler->settings;
-    const tkd_trie *stop = &sequence->sampler->stop;
-    tkd_state *now = &sequence->now;
-    if (!stop->nodes) return false;
-    for (size_t i = 0; i < text.length; i++) {
-        now->stop_node = tkd_trie_next(stop, now->stop_node, (unsigned char)text.bytes[i]);
-        const tkd_pattern *match = tkd_trie_match(stop, now->stop_node);
-        if (!match || !past_min) continue;
-        sequence->finish.cut = text.length - (i + 1);
-        if (!settings->include_stop_str_in_output) sequence->finish.cut += match->length;
-        sequence->finish.stop_string = &settings->stop.strings[match->id];
-        return true;
-    }
-    return false;
-}
-
-static bool stops_by_choice(tokdraw_sequence *sequence, tkd_bytes text) {
-    if (!tkd_sampler_has(sequence->sampler, TKD_RULE_CHOICES)) return false;
-    const tkd_choices *choices = &sequence->sampler->choices;
-    uint32_t node =
-        tkd_trie_descend(&choices->strings, sequence->now.choice_node, text.bytes, text.length);
-    sequence->now.choice_node = node;
-    return tkd_is_choice(choices, node) && !choices->continues[node];
-}
-
-static bool stops(tokdraw_sequence *sequence, int32_t token, bool past_min) {
+void tkd_apply_stop_rules(tokdraw_sequence *sequence, bool past_min) {
     const tokdraw_sampler *sampler = sequence->sampler;
-    if (stops_by_id(sequence, token)) return true;
-    tkd_bytes text = tkd_token_bytes(sampler->vocab, token);
-    if (tkd_token_is_hidden(&sampler->settings, sampler->vocab, token)) {
-        return past_min && stops_by_hidden_text(sequence, text);
+    int32_t token = sequence->tokens[sequence->count - 1];
+    bool is_end = tkd_token_ends(sampler, token);
+    bool is_stop_id = !is_end && tkd_id_set_has(sampler->settings.stop_token_ids, token);
+    tkd_ending ending = {TOKDRAW_FINISH_NONE, false};
+    if (is_end || is_stop_id) ending = (tkd_ending){TOKDRAW_FINISH_STOP, true};
+    TKD_FOR_EACH_RULE(rule, sampler) {
+        if (ending.reason || !tkd_rules[rule]->ends) continue;
+        ending = tkd_rules[rule]->ends(tkd_view_of(sequence, rule));
     }
-    tkd_text_append(&sequence->text, &sequence->now.text, text.bytes, text.length);
-    return stops_by_string(sequence, text, past_min) || stops_by_choice(sequence, text);
-}
 
-/* The bytes that a stop string may yet cut from the text. */
-static size_t bytes_at_stake(const tokdraw_sequence *sequence) {
-    const tokdraw_sampler *sampler = sequence->sampler;
-    if (!sampler->stop.nodes || sampler->settings.include_stop_str_in_output) return 0;
-    return sampler->stop.nodes[sequence->now.stop_node].open_depth;
-}
-
-void tkd_apply_stop_rules(tokdraw_sequence *sequence, int32_t token, bool past_min) {
-    if (stops(sequence, token, past_min)) {
-        tkd_finish_with(sequence, TOKDRAW_FINISH_STOP);
-    } else if (tkd_tokens_to_max(sequence) == 0) {
-        tkd_finish_with(sequence, TOKDRAW_FINISH_LENGTH);
+    bool has_text = !ending.by_end_token || sampler->settings.include_stop_token_in_output;
+    if (has_text && stops_by_string(sequence, token, past_min)) return;
+    if (is_stop_id) sequence->finish.stop_token = token;
+    if (ending.reason) {
+        finish_with(sequence, ending.reason, 0);
     } else {
-        tkd_text_release(&sequence->text, &sequence->now.text, bytes_at_stake(sequence));
+        go_on(sequence);
     }
 }

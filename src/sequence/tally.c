@@ -1,7 +1,10 @@
 #include "sequence/tally.h"
 
+#include "base/array.h"
 #include "base/hash.h"
-#include "sequence/copy.h"
+
+#include <assert.h>
+#include <stdlib.h>
 
 static size_t slot_mask(const tkd_tally *tally) { return 2 * tally->capacity - 1; }
 
@@ -56,10 +59,15 @@ void tkd_tally_release(tkd_tally *tally) {
 tkd_tally_entry *tkd_tally_enter(tkd_tally *tally, int32_t token) {
     size_t slot = find_slot(tally, token);
     if (!tally->slots[slot]) {
+        assert(tally->count < tally->capacity);
         tally->entries[tally->count++] = (tkd_tally_entry){token, 0};
         tally->slots[slot] = (uint32_t)tally->count;
     }
     return &tally->entries[tally->slots[slot] - 1];
+}
+
+bool tkd_tally_has(const tkd_tally *tally, int32_t token) {
+    return tally->count && tally->slots[find_slot(tally, token)];
 }
 
 /* Moves back each later slot whose probe passed through the gap. */
@@ -85,6 +93,7 @@ static void forget(tkd_tally *tally, size_t slot) {
 
 void tkd_tally_decrement(tkd_tally *tally, int32_t token) {
     size_t slot = find_slot(tally, token);
+    assert(tally->slots[slot]);
     if (--tally->entries[tally->slots[slot] - 1].count == 0) forget(tally, slot);
 }
 

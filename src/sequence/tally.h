@@ -24,6 +24,8 @@ bool tkd_tally_reserve(tkd_tally *tally, size_t distinct);
 tkd_tally tkd_tally_copy(const tkd_tally *tally, bool *copied);
 void tkd_tally_release(tkd_tally *tally);
 
+bool tkd_tally_has(const tkd_tally *tally, int32_t token);
+
 /* A new token's count starts at 0. */
 tkd_tally_entry *tkd_tally_enter(tkd_tally *tally, int32_t token);
 

@@ -1,91 +1,155 @@
-#include "sequence/text.h"
-
 #include "base/array.h"
-#include "sequence/copy.h"
+#include "base/error.h"
+#include "sequence/sequence.h"
+#include "text/utf8.h"
 
-static const char replacement[3] = {'\xEF', '\xBF', '\xBD'}; /* U+FFFD */
+#include <assert.h>
+#include <stdlib.h>
 
-typedef enum unit_kind { WHOLE, BROKEN, UNFINISHED } unit_kind;
+enum { REPLACEMENT_BYTES = sizeof TKD_REPLACEMENT - 1 };
 
-/* A character, or the longest start of one that the bytes hold (at least a byte). */
-typedef struct utf8_unit {
-    unit_kind kind;
-    size_t length;
-} utf8_unit;
+/* What a token of the output adds to the text. */
+static tkd_span shown_bytes(const tokdraw_sequence *sequence, size_t index) {
+    int32_t token = sequence->tokens[sequence->prompt_count + index];
+    if (tkd_token_is_hidden(sequence->sampler, token)) return (tkd_span){"", 0};
+    const tkd_text *text = &sequence->text;
+    return tkd_span_after(tkd_token_text(sequence->sampler->vocab, token),
+                          text->drops_space && text->first_text == index + 1);
+}
 
-static utf8_unit read_unit(const char *bytes, size_t available) {
-    unsigned lead = (unsigned char)bytes[0];
-    if (lead < 0x80) return (utf8_unit){WHOLE, 1};
-    if (lead < 0xC2 || lead > 0xF4) return (utf8_unit){BROKEN, 1};
-    size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-    /* The second byte rules out overlong forms, surrogates and all past U+10FFFF. */
-    unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-    unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-    for (size_t i = 1; i < length; i++) {
-        if (i == available) return (utf8_unit){UNFINISHED, i};
-        unsigned byte = (unsigned char)bytes[i];
-        if (byte < low || byte > high) return (utf8_unit){BROKEN, i};
-        low = 0x80;
-        high = 0xBF;
+/* Whether the output starts a text, rather than continuing the prompt's. */
+static bool is_fresh_text(const tokdraw_sequence *sequence) {
+    const tkd_settings *settings = &sequence->sampler->settings;
+    const tokdraw_vocab *vocab = sequence->sampler->vocab;
+    if (settings->fresh_text >= 0) return settings->fresh_text;
+    for (size_t i = sequence->prompt_count; i-- > 0;) {
+        int32_t token = sequence->tokens[i];
+        if (tkd_token_text(vocab, token).length && !tkd_id_set_has(vocab->special_ids, token)) {
+            return false;
+        }
     }
-    return (utf8_unit){WHOLE, length};
+    return settings->position_offset == 0; /* which stands for a prompt that was not given */
 }
 
-static void release_bytes(tkd_text *text, tkd_text_mark *mark, const char *bytes, size_t length) {
-    for (size_t i = 0; i < length; i++) text->released[mark->released_length + i] = bytes[i];
-    mark->released_length += length;
+tokdraw_status tkd_text_reserve(tokdraw_sequence *sequence, size_t tokens, size_t bytes,
+                                tokdraw_error *error) {
+    tkd_text *text = &sequence->text;
+    if (!sequence->sampler->vocab->offsets) return TOKDRAW_OK;
+    /* Any byte may become U+FFFD, and after a rollback so may a character that is whole now. */
+    uint64_t most = text->length + ((uint64_t)text->held + bytes + 1) * REPLACEMENT_BYTES;
+    if (most > UINT32_MAX) return TKD_FAIL(error, TOKDRAW_LIMIT, "a text is limited to 4 GiB");
+    if (!TKD_RESERVE(text->bytes, text->capacity, (size_t)most) ||
+        !TKD_RESERVE(text->offsets, text->offset_capacity, text->token_count + tokens + 1)) {
+        return TKD_FAIL_MEMORY(error);
+    }
+    text->offsets[0] = 0;
+    return TOKDRAW_OK;
 }
 
-bool tkd_text_reserve(tkd_text *text, const tkd_text_mark *mark, size_t length) {
-    size_t raw_length = mark->raw_length + length;
-    size_t most = mark->released_length + (raw_length - mark->decoded) * sizeof replacement;
-    return TKD_RESERVE(text->raw, text->raw_capacity, raw_length) &&
-           TKD_RESERVE(text->released, text->released_capacity, most);
-}
-
-tkd_text tkd_text_copy(const tkd_text *text, size_t raw_length, size_t released_length,
-                       bool *copied) {
+tkd_text tkd_text_copy(const tkd_text *text, bool *copied) {
     tkd_text copy = *text;
-    copy.raw = tkd_copy(copy.raw, raw_length, copy.raw_capacity, 1, copied);
-    copy.released = tkd_copy(copy.released, released_length, copy.released_capacity, 1, copied);
+    copy.bytes = tkd_copy(copy.bytes, copy.length, copy.capacity, 1, copied);
+    copy.offsets = tkd_copy(copy.offsets, copy.cursor_token + 1, copy.offset_capacity,
+                            sizeof *copy.offsets, copied);
     return copy;
 }
 
 void tkd_text_free(tkd_text *text) {
-    free(text->raw);
-    free(text->released);
+    free(text->bytes);
+    free(text->offsets);
 }
 
-void tkd_text_append(tkd_text *text, tkd_text_mark *mark, const char *bytes, size_t length) {
-    if (length) memcpy(text->raw + mark->raw_length, bytes, length);
-    mark->raw_length += length;
+tkd_span tkd_text_append(tokdraw_sequence *sequence) {
+    tkd_text *text = &sequence->text;
+    assert(text->token_count < tkd_output_count(sequence));
+    tkd_span added = shown_bytes(sequence, text->token_count++);
+    if (added.length && !text->first_text) {
+        text->first_text = text->token_count;
+        text->drops_space = sequence->sampler->vocab->drops_first_space && added.bytes[0] == ' ' &&
+                            is_fresh_text(sequence);
+        added = tkd_span_after(added, text->drops_space);
+    }
+    text->held += added.length;
+    return added;
 }
 
-void tkd_text_release(tkd_text *text, tkd_text_mark *mark, size_t held) {
-    size_t end = mark->raw_length - held;
-    while (mark->decoded < end) {
-        const char *bytes = text->raw + mark->decoded;
-        /* A held byte may show that a character is broken, which it is however the text ends. */
-        utf8_unit unit = read_unit(bytes, mark->raw_length - mark->decoded);
-        if (unit.kind == UNFINISHED || mark->decoded + unit.length > end) break;
-        if (unit.kind == WHOLE) {
-            release_bytes(text, mark, bytes, unit.length);
-        } else {
-            release_bytes(text, mark, replacement, sizeof replacement);
+/* The character at the cursor, among the `available` bytes that are left. */
+static tkd_character read_at_cursor(const tokdraw_sequence *sequence, tkd_span token,
+                                    size_t available, char bytes[4]) {
+    size_t count = tkd_smaller(available, 4), index = sequence->text.cursor_token;
+    token = tkd_span_after(token, sequence->text.cursor_byte);
+    for (size_t i = 0; i < count; i++, token = tkd_span_after(token, 1)) {
+        while (token.length == 0) token = shown_bytes(sequence, ++index);
+        bytes[i] = token.bytes[0];
+        if ((unsigned char)bytes[0] < 0x80) count = 1;
+    }
+    return tkd_read_character((tkd_span){bytes, count});
+}
+
+void tkd_text_release(tokdraw_sequence *sequence, size_t kept, bool at_finish) {
+    tkd_text *text = &sequence->text;
+    assert(kept <= text->held);
+    if (!text->offsets) return;
+    size_t character_start = text->length;
+    while (text->cursor_token < text->token_count) {
+        tkd_span token = shown_bytes(sequence, text->cursor_token);
+        while (text->cursor_byte < token.length) {
+            if (text->held == kept) return;
+            /* A byte that is held for a stop string may show that a character is broken, which it
+             * is however the text ends. */
+            char bytes[4];
+            size_t free_bytes = text->held - kept;
+            tkd_character unit =
+                read_at_cursor(sequence, token, at_finish ? free_bytes : text->held, bytes);
+            if (!at_finish && (unit.kind == TKD_UTF8_INCOMPLETE || unit.length > free_bytes))
+                return;
+
+            bool whole = unit.kind == TKD_UTF8_WHOLE;
+            size_t length = whole ? unit.length : REPLACEMENT_BYTES;
+            assert(text->length + length <= text->capacity);
+            character_start = text->length;
+            for (size_t i = 0; i < length; i++) {
+                text->bytes[text->length++] = (whole ? bytes : TKD_REPLACEMENT)[i];
+            }
+            text->cursor_byte += unit.length;
+            text->held -= unit.length;
         }
-        mark->decoded += unit.length;
+        text->cursor_byte -= token.length;
+        text->offsets[++text->cursor_token] =
+            (uint32_t)(text->cursor_byte ? character_start : text->length);
     }
 }
 
-size_t tkd_text_flush(tkd_text *text, tkd_text_mark mark) {
-    tkd_text_release(text, &mark, 0);
-    if (mark.decoded < mark.raw_length) release_bytes(text, &mark, replacement, sizeof replacement);
-    return mark.released_length;
+static bool is_continuation_byte(char byte) { return ((unsigned char)byte & 0xC0) == 0x80; }
+
+void tkd_text_rewind(tokdraw_sequence *sequence, size_t context) {
+    tkd_text *text = &sequence->text;
+    assert(text->offsets);
+    size_t index = tkd_smaller(text->token_count, tkd_output_count(sequence));
+    /* Decoding can start again at any byte that cannot continue a character. */
+    for (size_t bytes = 0; index > 0;) {
+        tkd_span token = shown_bytes(sequence, --index);
+        bytes += token.length;
+        bool starts_character = token.length && !is_continuation_byte(token.bytes[0]);
+        if (starts_character && bytes >= context && index <= text->cursor_token) break;
+    }
+    text->token_count = text->cursor_token = index;
+    text->cursor_byte = text->held = 0;
+    text->length = text->offsets[index];
+    if (text->first_text > index) text->first_text = 0;
 }
 
-bool tkd_text_ends_mid_character(const tkd_text *text, const tkd_text_mark *mark) {
-    for (size_t back = 1; back <= 3 && back <= mark->raw_length; back++) {
-        if (read_unit(text->raw + mark->raw_length - back, back).kind == UNFINISHED) return true;
+bool tkd_text_ends_mid_character(const tokdraw_sequence *sequence) {
+    char last[3];
+    size_t count = 0, most = tkd_smaller(sequence->text.held, sizeof last);
+    for (size_t index = sequence->text.token_count; count < most;) {
+        tkd_span token = shown_bytes(sequence, --index);
+        while (token.length && count < most) {
+            char *start = last + sizeof last - ++count;
+            *start = token.bytes[--token.length];
+            if (tkd_read_character((tkd_span){start, count}).kind == TKD_UTF8_INCOMPLETE)
+                return true;
+        }
     }
     return false;
 }

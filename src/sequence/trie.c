@@ -53,13 +53,13 @@ static void expand(tkd_trie *trie, uint32_t index) {
     node->open_depth = node->child_count ? node->depth : fallback->open_depth;
 }
 
-bool tkd_trie_build(tkd_trie *trie, tkd_pattern *patterns, size_t count) {
+bool tkd_trie_build(tkd_trie *trie, tkd_arena *arena, tkd_pattern *patterns, size_t count) {
     *trie = (tkd_trie){.patterns = patterns};
     if (!patterns) return false;
     size_t most_nodes = 1;
     for (size_t i = 0; i < count; i++) most_nodes += patterns[i].length;
     if (most_nodes >= TKD_NO_NODE / sizeof *trie->nodes) return false;
-    trie->nodes = malloc(most_nodes * sizeof *trie->nodes);
+    trie->nodes = tkd_arena_array(arena, most_nodes, sizeof *trie->nodes);
     if (!trie->nodes) return false;
 
     qsort(patterns, count, sizeof *patterns, compare_patterns);
@@ -69,23 +69,39 @@ bool tkd_trie_build(tkd_trie *trie, tkd_pattern *patterns, size_t count) {
     return true;
 }
 
-void tkd_trie_release(tkd_trie *trie) {
-    free(trie->nodes);
-    free(trie->patterns);
+bool tkd_trie_of_strings(tkd_trie *trie, tkd_arena *arena, tkd_strings strings, size_t longest) {
+    if (strings.count == 0) return true;
+    tkd_pattern *patterns = tkd_arena_array(arena, strings.count, sizeof *patterns);
+    for (size_t i = 0; patterns && i < strings.count; i++) {
+        tkd_span string = strings.strings[i];
+        size_t length = string.length < longest ? string.length : longest;
+        patterns[i] = (tkd_pattern){string.bytes, NULL, (uint32_t)length, (uint32_t)i};
+    }
+    return tkd_trie_build(trie, arena, patterns, strings.count);
 }
 
-uint32_t tkd_trie_descend(const tkd_trie *trie, uint32_t node, const char *bytes, size_t length) {
-    for (size_t i = 0; i < length && node != TKD_NO_NODE; i++) {
-        node = tkd_trie_child(trie, node, (unsigned char)bytes[i]);
+bool tkd_trie_of_lists(tkd_trie *trie, tkd_arena *arena, tkd_id_lists lists, size_t left_off) {
+    if (lists.count == 0) return true;
+    tkd_pattern *patterns = tkd_arena_array(arena, lists.count, sizeof *patterns);
+    for (size_t i = 0; patterns && i < lists.count; i++) {
+        tkd_id_list list = lists.lists[i];
+        patterns[i] = (tkd_pattern){NULL, list.ids, (uint32_t)(list.count - left_off), (uint32_t)i};
+    }
+    return tkd_trie_build(trie, arena, patterns, lists.count);
+}
+
+uint32_t tkd_trie_descend(const tkd_trie *trie, uint32_t node, tkd_span text) {
+    for (size_t i = 0; i < text.length && node != TKD_NO_NODE; i++) {
+        node = tkd_trie_child(trie, node, (unsigned char)text.bytes[i]);
     }
     return node;
 }
 
-bool tkd_trie_scan(const tkd_trie *trie, uint32_t *node, const char *bytes, size_t length) {
+bool tkd_trie_scan(const tkd_trie *trie, uint32_t *node, tkd_span text) {
     bool matched = false;
     uint32_t at = *node;
-    for (size_t i = 0; i < length; i++) {
-        at = tkd_trie_next(trie, at, (unsigned char)bytes[i]);
+    for (size_t i = 0; i < text.length; i++) {
+        at = tkd_trie_next(trie, at, (unsigned char)text.bytes[i]);
         matched |= trie->nodes[at].match != TKD_NO_NODE;
     }
     *node = at;

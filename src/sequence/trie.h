@@ -1,11 +1,10 @@
 /* A trie of byte strings or of token lists, with Aho-Corasick links. A search's whole state is one
- * node, so a sequence rolls back by remembering a number. */
+ * node. */
 #ifndef TKD_SEQUENCE_TRIE_H
 #define TKD_SEQUENCE_TRIE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "params/settings.h"
+#include "text/arena.h"
 
 #define TKD_ROOT UINT32_C(0)
 #define TKD_NO_NODE UINT32_MAX
@@ -36,9 +35,19 @@ typedef struct tkd_trie {
     uint64_t starts[4]; /* a bit for the low byte of each first symbol */
 } tkd_trie;
 
-/* Takes over `patterns`, which came from malloc, also on failure. Their symbols are borrowed. */
-bool tkd_trie_build(tkd_trie *trie, tkd_pattern *patterns, size_t count);
-void tkd_trie_release(tkd_trie *trie);
+/* These return false if memory ran out, as it has if `patterns` is NULL. The trie borrows the
+ * patterns and their symbols. */
+bool tkd_trie_build(tkd_trie *trie, tkd_arena *arena, tkd_pattern *patterns, size_t count);
+
+/* A pattern's id is its index. A string is cut to `longest` bytes, and a list loses its last
+ * `left_off` tokens. */
+bool tkd_trie_of_strings(tkd_trie *trie, tkd_arena *arena, tkd_strings strings, size_t longest);
+bool tkd_trie_of_lists(tkd_trie *trie, tkd_arena *arena, tkd_id_lists lists, size_t left_off);
+
+/* The longest pattern's length. No symbol further back than this can move a search. */
+static inline size_t tkd_trie_depth(const tkd_trie *trie) {
+    return trie->nodes ? trie->nodes[trie->node_count - 1].depth : 0;
+}
 
 /* TKD_NO_NODE if there is none. */
 static inline uint32_t tkd_trie_child(const tkd_trie *trie, uint32_t node, int32_t symbol) {
@@ -79,9 +88,9 @@ static inline uint32_t tkd_trie_shorter_match(const tkd_trie *trie, uint32_t mat
 }
 
 /* Follows bytes without falling back. TKD_NO_NODE once they leave the trie. */
-uint32_t tkd_trie_descend(const tkd_trie *trie, uint32_t node, const char *bytes, size_t length);
+uint32_t tkd_trie_descend(const tkd_trie *trie, uint32_t node, tkd_span text);
 
 /* Moves a search over bytes, and says whether a pattern ended among them. */
-bool tkd_trie_scan(const tkd_trie *trie, uint32_t *node, const char *bytes, size_t length);
+bool tkd_trie_scan(const tkd_trie *trie, uint32_t *node, tkd_span text);
 
 #endif

@@ -180,7 +180,10 @@ static bool is_bad_word(reference_history history, int32_t token) {
 }
 
 static bool fits_choices(reference_history history, int32_t token) {
-    reference_bytes text = reference_visible_bytes(history);
+    bool thinking;
+    reference_last_tag(history, &thinking);
+    if (thinking) return true;
+    reference_bytes text = reference_answer(history);
     if (tkd_id_set_has(history.settings->end_ids, token) && reference_is_choice(history, &text)) {
         return true;
     }
@@ -219,26 +222,32 @@ static void apply_min_tokens(reference_history history, float *row) {
 
 /* ---- Forcing -------------------------------------------------------------------------------- */
 
-/* The next token of the end tag if the budget is spent, else -1. */
+/* How much of a list, short of all, the history ends with from `since` on. */
+static size_t begun(reference_history history, tkd_id_list list, size_t since) {
+    size_t length = list.count - 1;
+    while (length > history.count - since || !ends_with(history, list.ids, length)) length--;
+    return length;
+}
+
+/* The next token of the message or the end tag if the budget is spent, else -1. */
 static int32_t thinking_end_due(reference_history history) {
     const tkd_settings *settings = history.settings;
-    if (settings->thinking_budget < 0) return -1;
-    bool thinking = false;
-    size_t since = 0; /* the end of the last tag */
-    for (reference_history part = {history.settings, history.vocab, history.tokens, 0, 1};
-         part.count <= history.count; part.count++) {
-        tkd_id_list tag = thinking ? settings->thinking_end_ids : settings->thinking_start_ids;
-        if (part.count - since < tag.count || !ends_with(part, tag.ids, tag.count)) continue;
-        thinking = !thinking;
-        since = part.count;
-    }
+    bool thinking;
+    size_t since = reference_last_tag(history, &thinking);
     if (!thinking || (int64_t)(history.count - since) < settings->thinking_budget) return -1;
 
-    tkd_id_list tag = settings->thinking_end_ids;
-    size_t begun = tag.count - 1;
-    while (begun > history.count - since || !ends_with(history, tag.ids, begun)) begun--;
+    tkd_id_list due = settings->thinking_end_ids, message = settings->thinking_message_ids;
+    size_t spent = since + (size_t)settings->thinking_budget, length = begun(history, due, since);
+    bool said = message.count == 0;
+    for (size_t i = spent; !said && i + message.count <= history.count; i++) {
+        said = !memcmp(history.tokens + i, message.ids, message.count * sizeof *message.ids);
+    }
+    if (!said && (length == 0 || begun(history, message, spent) > 0)) {
+        due = message;
+        length = begun(history, message, spent);
+    }
     reference_bytes text = reference_visible_bytes(history);
-    return begun == 0 && reference_ends_mid_character(&text) ? -1 : tag.ids[begun];
+    return length == 0 && reference_ends_mid_character(&text) ? -1 : due.ids[length];
 }
 
 static bool is_forced(reference_history history, int32_t token) {

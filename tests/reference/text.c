@@ -84,12 +84,45 @@ static void append_visible(reference_history history, reference_bytes *text, int
     if (!is_hidden(history, token)) append(text, bytes, length);
 }
 
-reference_bytes reference_visible_bytes(reference_history history) {
+static reference_bytes bytes_from(reference_history history, size_t start) {
     reference_bytes text = {0};
-    for (size_t i = history.prompt_count; i < history.count; i++) {
+    for (size_t i = start; i < history.count; i++)
         append_visible(history, &text, history.tokens[i]);
+    return text;
+}
+
+static bool is_fresh(reference_history history) {
+    if (history.settings->fresh_text >= 0) return history.settings->fresh_text;
+    size_t shown = history.settings->position_offset, length;
+    for (size_t i = 0; i < history.prompt_count; i++) {
+        tokdraw_vocab_text(history.vocab, history.tokens[i], &length);
+        if (!tkd_id_set_has(history.vocab->special_ids, history.tokens[i])) shown += length;
+    }
+    return shown == 0;
+}
+
+reference_bytes reference_visible_bytes(reference_history history) {
+    reference_bytes text = bytes_from(history, history.prompt_count);
+    if (history.vocab->drops_first_space && is_fresh(history) && text.length &&
+        text.bytes[0] == ' ') {
+        memmove(text.bytes, text.bytes + 1, --text.length);
     }
     return text;
+}
+
+size_t reference_last_tag(reference_history history, bool *thinking) {
+    const tkd_settings *settings = history.settings;
+    size_t since = 0;
+    *thinking = false;
+    for (size_t end = 1; settings->thinking_budget >= 0 && end <= history.count; end++) {
+        tkd_id_list tag = *thinking ? settings->thinking_end_ids : settings->thinking_start_ids;
+        if (end - since < tag.count) continue;
+        if (memcmp(history.tokens + end - tag.count, tag.ids, tag.count * sizeof *tag.ids) != 0)
+            continue;
+        *thinking = !*thinking;
+        since = end;
+    }
+    return since;
 }
 
 static int64_t prompt_positions(reference_history history) {
@@ -110,8 +143,33 @@ int64_t reference_max_tokens(reference_history history) {
 
 /* ---- Choices -------------------------------------------------------------------------------- */
 
+reference_bytes reference_answer(reference_history history) {
+    bool thinking;
+    size_t start = history.prompt_count, tag = reference_last_tag(history, &thinking);
+    if (start < history.count && history.tokens[start] == history.settings->forced_bos_id &&
+        tkd_id_set_has(history.vocab->special_ids, history.tokens[start])) {
+        start++;
+    }
+    return bytes_from(history, thinking ? history.count : tag > start ? tag : start);
+}
+
+/* Each choice has two spellings, of which the second may have a space before it. */
+static tkd_span spelling(reference_history history, size_t number, reference_bytes *room) {
+    tkd_span choice = history.settings->choices.strings[number / 2];
+    room->length = 0;
+    append(room, " ", number % 2 && history.vocab->drops_first_space && choice.bytes[0] != ' ');
+    append(room, choice.bytes, choice.length);
+    return (tkd_span){room->bytes, room->length};
+}
+
 bool reference_is_choice(reference_history history, const reference_bytes *text) {
-    return find_string(history.settings->choices, text->bytes, text->length) != NULL;
+    reference_bytes room;
+    for (size_t i = 0; i < 2 * history.settings->choices.count; i++) {
+        tkd_span choice = spelling(history, i, &room);
+        if (choice.length == text->length && begins_with(choice, text->bytes, text->length))
+            return true;
+    }
+    return false;
 }
 
 /* The token's length if it may be written and `rest` begins with it, else 0. */
@@ -142,8 +200,9 @@ static bool spells(reference_history history, tkd_span rest, int32_t token) {
 
 bool reference_leads_to_choice(reference_history history, const reference_bytes *text,
                                int32_t token) {
-    for (size_t i = 0; i < history.settings->choices.count; i++) {
-        tkd_span choice = history.settings->choices.strings[i];
+    reference_bytes room;
+    for (size_t i = 0; i < 2 * history.settings->choices.count; i++) {
+        tkd_span choice = spelling(history, i, &room);
         if (!begins_with(choice, text->bytes, text->length)) continue;
         tkd_span rest = {choice.bytes + text->length, choice.length - text->length};
         if (spells(history, rest, token)) return true;
@@ -160,16 +219,19 @@ static bool is_final_choice(reference_history history, const reference_bytes *te
 
 /* ---- Stopping ------------------------------------------------------------------------------- */
 
-/* Cuts the text at the first stop string that ends after `from`: the longest of those. */
+/* Cuts the text at the first stop string that ends after `from`. */
 static const tkd_span *cut_at_stop(const tkd_settings *settings, reference_bytes *raw,
                                    size_t from) {
     for (size_t end = from + 1; end <= raw->length; end++) {
+        const tkd_span *stop = NULL;
         for (size_t start = 0; start < end; start++) {
-            const tkd_span *stop = find_string(settings->stop, raw->bytes + start, end - start);
-            if (!stop) continue;
-            raw->length = settings->include_stop_str_in_output ? end : start;
-            return stop;
+            const tkd_span *found = find_string(settings->stop, raw->bytes + start, end - start);
+            if (found && (!stop || (settings->stop_ties == TKD_STOP_FIRST && found < stop)))
+                stop = found;
         }
+        if (!stop) continue;
+        raw->length = settings->include_stop_str_in_output ? end : end - stop->length;
+        return stop;
     }
     return NULL;
 }
@@ -192,23 +254,28 @@ static bool last_token_stops(reference_history history, reference_bytes *raw,
                              reference_outcome *outcome) {
     const tkd_settings *settings = history.settings;
     int32_t token = history.tokens[history.count - 1];
-    if (is_end(history, token)) return true;
-    if (tkd_id_set_has(settings->stop_token_ids, token)) {
-        outcome->stop_token = token;
-        return true;
-    }
-    if (tkd_id_set_has(settings->end_ids, token) && reference_is_choice(history, raw)) return true;
+    reference_history before = history;
+    before.count--;
+    reference_bytes answer = reference_answer(history), earlier_answer = reference_answer(before);
+    bool thinking,
+        is_stop_id = !is_end(history, token) && tkd_id_set_has(settings->stop_token_ids, token);
+    bool is_tag = reference_last_tag(history, &thinking) == history.count;
+    bool picks = !is_tag && tkd_id_set_has(settings->end_ids, token) &&
+                 reference_is_choice(history, &earlier_answer);
+    bool by_token = is_end(history, token) || is_stop_id || picks;
 
-    size_t from = raw->length;
-    append_visible(history, raw, token);
-    if ((int64_t)(history.count - history.prompt_count) > reference_min_tokens(history)) {
-        size_t length;
+    if (!by_token || settings->include_stop_token_in_output) {
+        size_t from = raw->length, length;
+        *raw = reference_visible_bytes(history);
         const char *bytes = tokdraw_vocab_text(history.vocab, token, &length);
-        outcome->stop_string = is_hidden(history, token)
-                                   ? find_string(settings->stop, bytes, length)
-                                   : cut_at_stop(settings, raw, from);
+        if ((int64_t)(history.count - history.prompt_count) > reference_min_tokens(history)) {
+            outcome->stop_string = is_hidden(history, token)
+                                       ? find_string(settings->stop, bytes, length)
+                                       : cut_at_stop(settings, raw, from);
+        }
     }
-    return outcome->stop_string || is_final_choice(history, raw);
+    if (is_stop_id && !outcome->stop_string) outcome->stop_token = token;
+    return by_token || outcome->stop_string || is_final_choice(history, &answer);
 }
 
 reference_outcome reference_text(reference_history history, bool abandoned) {

@@ -33,10 +33,15 @@ reference_outcome reference_text(reference_history history, bool abandoned);
 int64_t reference_min_tokens(reference_history history);
 int64_t reference_max_tokens(reference_history history);
 
-/* The bytes of the output's visible tokens. */
+/* The bytes of the output's visible tokens, less a first space that the decoder drops. */
 reference_bytes reference_visible_bytes(reference_history history);
 bool reference_ends_mid_character(const reference_bytes *text);
 
+/* The position after the latest thinking tag, or 0, and whether that tag opened a block. */
+size_t reference_last_tag(reference_history history, bool *thinking);
+
+/* The visible bytes that `choices` looks at. */
+reference_bytes reference_answer(reference_history history);
 bool reference_is_choice(reference_history history, const reference_bytes *text);
 
 /* Whether the token, and perhaps others after it, can make the text one of the choices. */

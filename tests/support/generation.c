@@ -1,6 +1,7 @@
 #include "support/generation.h"
 
 #include "sequence/sequence.h"
+#include "sequence/step.h"
 #include "support/check.h"
 
 static tokdraw_vocab *build_vocab(const tokdraw_vocab_spec *spec) {
@@ -14,7 +15,9 @@ tokdraw_vocab *vocab_of_texts(const char *texts) {
     const char *starts[MOST];
     size_t lengths[MOST];
     int32_t ends[MOST], specials[MOST];
-    tokdraw_vocab_spec spec = {sizeof spec, 0, ends, 0, specials, 0, starts, lengths, false};
+    tokdraw_vocab_spec spec = {sizeof spec, 0,       ends,           0, specials, 0,
+                               starts,      lengths, texts[0] == '^'};
+    texts += spec.drops_first_space;
     do {
         assert_true(spec.token_count < MOST);
         int32_t token = (int32_t)spec.token_count++;
@@ -40,7 +43,7 @@ tokdraw_sampler *sampler_of(tokdraw_vocab *vocab, const char *json, tokdraw_erro
     for (size_t i = 0; i < length; i++) quoted[i] = (char)(json[i] == '\'' ? '"' : json[i]);
     tokdraw_params *params = tokdraw_params_new(NULL, error);
     tokdraw_sampler *sampler = NULL;
-    if (tokdraw_params_set_json(params, NULL, quoted, length, error) == TOKDRAW_OK) {
+    if (params && tokdraw_params_set_json(params, NULL, quoted, length, error) == TOKDRAW_OK) {
         sampler = tokdraw_sampler_new(params, vocab, error);
     }
     tokdraw_params_free(params);
@@ -103,8 +106,8 @@ static size_t apply_records(const tkd_step *step, tkd_rule last, const float *in
         row[edit.token] = tkd_apply_edit(row[edit.token], edit);
     }
     for (size_t token = 0; token < size; token++) {
-        uint32_t allowed = step->allowed_mask ? step->allowed_mask[token / 32] : UINT32_MAX;
-        if (step->choices_mask) allowed &= step->choices_mask[token / 32];
+        uint32_t allowed = UINT32_MAX;
+        for (size_t i = 0; i < step->mask_count; i++) allowed &= step->masks[i].words[token / 32];
         if (!(allowed >> token % 32 & 1)) row[token] = -INFINITY;
         alive += row[token] > -INFINITY;
     }

@@ -8,7 +8,8 @@
 #define TOKENS(...) (const int32_t[]){__VA_ARGS__}, sizeof(int32_t[]){__VA_ARGS__} / sizeof(int32_t)
 #define NO_TOKENS NULL, 0
 
-/* From texts separated by "|". One that begins with "<" is special, and "</s>" is an end token. */
+/* From texts separated by "|". One that begins with "<" is special, and "</s>" is an end token.
+ * A "^" before them all says that the decoder drops the first space. */
 tokdraw_vocab *vocab_of_texts(const char *texts);
 
 /* A vocabulary without texts, whose last token is its end token. */

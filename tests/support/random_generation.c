@@ -1,7 +1,6 @@
 #include "support/random_generation.h"
 
 #include "reference/edits.h"
-#include "sequence/tokens.h"
 #include "support/check.h"
 
 #include <stdio.h>
@@ -9,9 +8,10 @@
 
 /* Tokens 0 to 2 are common, and the last two are "<x>" and "</s>". */
 static tokdraw_vocab *random_vocab(rng *random) {
-    static const char *const pieces[] = {"a",    "b",    "a",        "b",    ":",    "\xC3", "\xA9",
-                                         "\xE2", "\x82", "\xC3\xA9", "\xAC", "\xF0", "\xED"};
-    char texts[256] = "a|b|";
+    static const char *const pieces[] = {"a",    "b",    "a",    "b",    ":",
+                                         "\xC3", "\xA9", "\xE2", "\x82", "\xC3\xA9",
+                                         "\xAC", "\xF0", "\xED", " ",    " "};
+    char texts[256] = "^a|b|";
     size_t length = strlen(texts);
     for (int token = 2; token < RANDOM_VOCAB_SIZE - 2; token++) {
         for (int left = (int)RANDOM_PICK(random, 0, 1, 1, 1, 2, 2, 3, 4); left > 0; left--) {
@@ -21,7 +21,7 @@ static tokdraw_vocab *random_vocab(rng *random) {
         texts[length++] = '|';
     }
     snprintf(texts + length, sizeof texts - length, "<x>|</s>");
-    return vocab_of_texts(texts);
+    return vocab_of_texts(texts + random_chance(random, 0.5));
 }
 
 static int32_t random_token(rng *random) {
@@ -79,7 +79,7 @@ static void put_random_tokens(json_writer *json, size_t most) {
 }
 
 static void put_random_strings(json_writer *json, size_t shortest) {
-    static const char *const pieces[] = {"a", "b", "a", "b", ":", "\xC3\xA9", "\xE2\x82\xAC"};
+    static const char *const pieces[] = {"a", "b", "a", "b", ":", "\xC3\xA9", "\xE2\x82\xAC", " "};
     for (size_t i = 0, count = 1 + random_below(json->random, 4); i < count; i++) {
         put_text(json, i ? ",'" : "['");
         for (size_t left = shortest + random_below(json->random, 4); left > 0; left--) {
@@ -165,6 +165,9 @@ static void put_stopping(json_writer *json) {
     if (maybe(json, 0.2, "stop_token_ids")) put_text(json, "[9,11]");
     if (maybe(json, 0.2, "include_stop_str_in_output")) put_text(json, "true");
     if (maybe(json, 0.2, "skip_special_tokens")) put_text(json, "false");
+    if (maybe(json, 0.2, "include_stop_token_in_output")) put_text(json, "true");
+    if (maybe(json, 0.3, "stop_ties")) put_text(json, "'first'");
+    (void)MAYBE_NUMBER(json, 0.5, "fresh_text", 0, 1, 1);
     if (maybe(json, 0.2, "ignore_eos")) put_text(json, "true");
     (void)MAYBE_NUMBER(json, 0.1, "position_offset", 3);
     if (random_chance(json->random, 0.8)) {
@@ -179,6 +182,7 @@ static void put_stopping(json_writer *json) {
     if (MAYBE_NUMBER(json, 0.25, "thinking_budget", 0, 1, 4, 10)) {
         if (maybe(json, 1, "thinking_start_ids")) put_random_tokens(json, 2);
         if (maybe(json, 1, "thinking_end_ids")) put_random_tokens(json, 4);
+        if (maybe(json, 0.5, "thinking_message_ids")) put_random_tokens(json, 3);
     }
 }
 
@@ -210,7 +214,7 @@ tokdraw_sequence *begin_random_generation(rng *random, char *settings, size_t ca
 int32_t random_next_token(rng *random, const tokdraw_sequence *sequence) {
     reference_history history = history_of(sequence);
     if (history.settings->choices.count) {
-        reference_bytes text = reference_visible_bytes(history);
+        reference_bytes text = reference_answer(history);
         for (int tries = 0; tries < 12; tries++) {
             int32_t token = (int32_t)random_below(random, RANDOM_VOCAB_SIZE);
             if (reference_leads_to_choice(history, &text, token)) return token;

@@ -39,28 +39,37 @@ TEST(a_tally_counts_as_an_array_does) {
     tkd_tally_release(&tally);
 }
 
-static void expect_longest_matches(const int32_t *tokens, size_t count, size_t key, size_t cap) {
-    long expected[2] = {-1, -1}, found[2] = {-1, -1};
-    for (size_t follower = 0; follower < count; follower++) {
-        size_t length = 0;
-        while (length < cap && length < follower &&
-               tokens[follower - 1 - length] == tokens[count - 1 - length]) {
+static void expect_longest_in(tkd_token_range range, size_t key, size_t cap) {
+    uint32_t expected[2] = {0}, found[2] = {0};
+    const int32_t *tokens = range.tokens;
+    for (size_t follower = range.start; follower < range.end; follower++) {
+        uint32_t length = 0;
+        while (length < cap && length < follower - range.start &&
+               tokens[follower - 1 - length] == tokens[range.end - 1 - length]) {
             length++;
         }
-        long *best = &expected[tokens[follower]];
-        if (length >= key && (long)length > *best) *best = (long)length;
+        if (length >= key && length > expected[tokens[follower]])
+            expected[tokens[follower]] = length;
     }
-    tkd_repeat_index index = {.key_length = key};
-    tkd_matches matches = {0};
-    assert_true(tkd_repeat_index_reserve(&index, tokens, count, count));
-    assert_true(tkd_find_repeats((tkd_passage){&index, tokens, 0, count}, cap, &matches));
-    for (size_t i = 0; i < matches.count; i++) {
-        long *best = &found[tokens[matches.items[i].follower]];
-        if ((long)matches.items[i].length > *best) *best = (long)matches.items[i].length;
+    tkd_repeats repeats = {0};
+    assert_true(tkd_find_repeats(&repeats, range, NULL, key, cap));
+    for (size_t i = 0; i < repeats.followers.count; i++) {
+        found[repeats.followers.entries[i].token] = repeats.followers.entries[i].count;
     }
     assert_memory_equal(found, expected, sizeof found);
-    free(matches.items);
-    tkd_repeat_index_release(&index);
+    free(repeats.matches);
+    tkd_tally_release(&repeats.followers);
+}
+
+/* In the whole history and in a window, with an index and without. */
+static void expect_longest_matches(const int32_t *tokens, size_t count, size_t key, size_t cap) {
+    uint32_t words[512];
+    assert_true(tkd_repeat_index_words(count) <= sizeof words / sizeof *words);
+    tkd_repeat_index index = tkd_repeat_index_in(words, count, key, tokens, count);
+    for (size_t start = 0; start <= 3 && cap <= count - start; start += 3) {
+        expect_longest_in((tkd_token_range){&index, tokens, start, count}, key, cap);
+        expect_longest_in((tkd_token_range){NULL, tokens, start, count}, key, cap);
+    }
 }
 
 TEST(repeats_are_found_in_every_short_history) {
@@ -68,7 +77,7 @@ TEST(repeats_are_found_in_every_short_history) {
     for (int32_t bits = 0; bits < 1 << LENGTH; bits++) {
         int32_t tokens[LENGTH];
         for (int i = 0; i < LENGTH; i++) tokens[i] = bits >> i & 1;
-        for (size_t key = 0; key <= TKD_LONGEST_KEY; key++) {
+        for (size_t key = 1; key <= TKD_LONGEST_KEY; key++) {
             for (size_t cap = key; cap < LENGTH; cap += 1 + cap / 3) {
                 expect_longest_matches(tokens, LENGTH, key, cap);
             }

@@ -1,5 +1,6 @@
 /* Every instruction set returns exactly the reference's band and token. TOKDRAW_TRIALS, a
  * percentage, runs fewer trials under an emulator or more for a soak. */
+#include "cpu/context.h"
 #include "support/check.h"
 #include "support/rows.h"
 #include "support/sampling.h"
@@ -38,10 +39,15 @@ static void compare_shortcuts(const char *isa, const char *json, const float *lo
     tokdraw_context *quick = context_on(isa, 1, true), *careful = context_on(isa, 1, false);
     tokdraw_sequence *sequence = sequence_with(json, size, NULL, 0);
     tokdraw_request request = {.sequence = sequence};
+    tokdraw_status status = TOKDRAW_NO_TOKEN_ALLOWED;
+    for (size_t i = 0; i < size; i++) status = logits[i] > -INFINITY ? TOKDRAW_OK : status;
+    for (size_t i = 0; i < size; i++) status = isnan(logits[i]) ? TOKDRAW_NAN_LOGITS : status;
     for (uint64_t seed = 0; seed < scaled(size > 10000 ? 25 : 100); seed++) {
         tokdraw_sequence_set_seed(sequence, seed, 0);
-        int32_t expected = sample_row(careful, request, logits, size).token;
-        if (sample_row(quick, request, logits, size).token == expected) continue;
+        tokdraw_result expected = sample_row(careful, request, logits, size);
+        tokdraw_result drawn = sample_row(quick, request, logits, size);
+        if (drawn.status == status && expected.status == status && drawn.token == expected.token)
+            continue;
         fail_msg("%s on %zu tokens with seed %llu", json, size, (unsigned long long)seed);
     }
     tokdraw_sequence_free(sequence);
@@ -72,6 +78,48 @@ TEST(shortcuts_change_no_token) {
     }
 }
 
+static const tkd_kernels *real_kernels;
+static size_t tokens_weighed;
+
+static tkd_totals counting_weigh(const float *logits, size_t count, const tkd_scale *scale) {
+    tokens_weighed += count;
+    return real_kernels->weigh(logits, count, scale);
+}
+
+/* The share of the real rows' tokens that meet double precision in a draw. */
+static double share_weighed(const char *json, bool shortcuts) {
+    static float logits[REAL_ROW_MOST];
+    tokdraw_context *context = context_on(NULL, 1, shortcuts);
+    real_kernels = context->workspaces[0].row.kernels;
+    tkd_kernels counting = *real_kernels;
+    counting.weigh = counting_weigh;
+    context->workspaces[0].row.kernels = &counting;
+    size_t tokens = tokens_weighed = 0;
+    for (size_t row = 0; row < REAL_ROW_COUNT; row++) {
+        size_t size = real_row(row, logits);
+        tokdraw_sequence *sequence = sequence_with(json, size, NULL, 0);
+        for (uint64_t seed = 0; seed < 4; seed++, tokens += size) {
+            tokdraw_sequence_set_seed(sequence, seed, (uint32_t)row);
+            tokdraw_request request = {.sequence = sequence};
+            assert_int_equal(sample_row(context, request, logits, size).status, TOKDRAW_OK);
+        }
+        tokdraw_sequence_free(sequence);
+    }
+    tokdraw_context_free(context);
+    return (double)tokens_weighed / (double)tokens;
+}
+
+TEST(shortcuts_spare_the_exact_weights) {
+    static const char *const settings[] = {"{\"top_p\":0.9}",           "{\"typical_p\":0.9}",
+                                           "{\"epsilon_cutoff\":0.01}", "{\"eta_cutoff\":0.01}",
+                                           "{\"top_a\":0.2}",           "{\"xtc_probability\":1}"};
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
+        double quick = share_weighed(settings[i], true),
+               careful = share_weighed(settings[i], false);
+        if (quick > 0.3 || careful < 0.99) fail_msg("%s: %g and %g", settings[i], quick, careful);
+    }
+}
+
 int main(void) {
     const char *tiers[MOST_TIERS];
     size_t tier_count = available_tiers(tiers);
@@ -81,6 +129,7 @@ int main(void) {
         cmocka_unit_test(long_rows_match),
         cmocka_unit_test(real_rows_match),
         cmocka_unit_test(shortcuts_change_no_token),
+        cmocka_unit_test(shortcuts_spare_the_exact_weights),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

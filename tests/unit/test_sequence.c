@@ -1,6 +1,7 @@
 /* The sampler's and the sequence's calls: results, seeds, adaptive state, limits and memory. */
 #include "base/limits.h"
 #include "sequence/sequence.h"
+#include "sequence/step.h"
 #include "support/allocations.h"
 #include "support/check.h"
 #include "support/generation.h"
@@ -261,6 +262,43 @@ TEST(steps_do_not_allocate_after_the_first_and_accepts_seldom_do) {
     tokdraw_sequence_free(sequence);
 }
 
+TEST(a_zeroed_info_is_filled) {
+    tokdraw_sequence *sequence = begin_generation(vocab_of_size(4), "{'max_tokens':0}", NO_TOKENS);
+    tokdraw_sequence_info info = {0};
+    tokdraw_sequence_get_info(sequence, &info);
+    assert_int_equal(info.finish_reason, TOKDRAW_FINISH_LENGTH);
+    tokdraw_sequence_free(sequence);
+}
+
+TEST(a_finished_sequence_answers_queries) {
+    tokdraw_sequence *sequence = begin_generation(vocab_of_size(2), "{'max_tokens':0}", TOKENS(0));
+    tokdraw_context *context = tokdraw_context_new(NULL, NULL);
+    tokdraw_logprob query = {1, 0};
+    tokdraw_request request = {sequence, .queries = &query, .query_count = 1};
+    tokdraw_result result = sample_request(context, request, (const float[]){3, 3}, 2);
+    assert_int_equal(result.status, TOKDRAW_FINISHED);
+    assert_int_equal(result.token, -1);
+    assert_true(fabs(query.logprob - log(0.5)) < 1e-6);
+    tokdraw_context_free(context);
+    tokdraw_sequence_free(sequence);
+}
+
+/* The answer to a query lands on the row's only token, after the row has been loaded. */
+TEST(a_row_that_changes_under_the_call_never_passes_without_a_token) {
+    union {
+        float logits[64];
+        tokdraw_logprob queries[32];
+    } row;
+    for (size_t i = 0; i < 64; i++) row.logits[i] = -INFINITY;
+    row.queries[0] = (tokdraw_logprob){5, 100};
+    tokdraw_sequence *sequence = begin_generation(vocab_of_size(64), "{'min_p':0.5}", NO_TOKENS);
+    tokdraw_context *context = tokdraw_context_new(NULL, NULL);
+    tokdraw_request request = {sequence, .queries = row.queries, .query_count = 1};
+    assert_int_equal(sample_request(context, request, row.logits, 64).status, TOKDRAW_BAD_INPUT);
+    tokdraw_context_free(context);
+    tokdraw_sequence_free(sequence);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_result_fits_only_the_state_that_it_was_drawn_for),
@@ -276,6 +314,9 @@ int main(void) {
         cmocka_unit_test(the_history_is_limited),
         cmocka_unit_test(threads_share_a_sampler),
         cmocka_unit_test(a_sequence_does_not_grow_with_the_vocabulary),
-        cmocka_unit_test(steps_do_not_allocate_after_the_first_and_accepts_seldom_do)};
+        cmocka_unit_test(steps_do_not_allocate_after_the_first_and_accepts_seldom_do),
+        cmocka_unit_test(a_zeroed_info_is_filled),
+        cmocka_unit_test(a_finished_sequence_answers_queries),
+        cmocka_unit_test(a_row_that_changes_under_the_call_never_passes_without_a_token)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

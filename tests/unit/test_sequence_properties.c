@@ -2,6 +2,7 @@
  * or in a clone shows that those left no trace. */
 #include "reference/edits.h"
 #include "sequence/sequence.h"
+#include "sequence/step.h"
 #include "support/allocations.h"
 #include "support/check.h"
 #include "support/random_generation.h"
@@ -181,12 +182,11 @@ static tokdraw_status try_step(walk *w) {
     return status;
 }
 
-static tokdraw_status try_tables(walk *w) {
-    const tokdraw_sampler *built = w->sequence->sampler;
-    tokdraw_sampler sampler = {.vocab = built->vocab, .settings = built->settings};
-    tokdraw_status status = tkd_sampler_build(&sampler, NULL);
-    tkd_sampler_release_tables(&sampler);
-    return status;
+static tokdraw_status try_sampler(walk *w) {
+    tokdraw_error error = {0};
+    tokdraw_vocab *vocab = tkd_vocab_retain(w->sequence->sampler->vocab);
+    tokdraw_sampler_free(sampler_of(vocab, w->settings, &error));
+    return error.code;
 }
 
 /* Returns how many attempts failed. */
@@ -208,7 +208,7 @@ TEST(a_failed_allocation_changes_nothing) {
     for (uint64_t seed = 0; seed < 150; seed++) {
         walk w;
         begin_walk(&w, seed);
-        failures += starve(&w, try_tables) + starve(&w, try_new) + starve(&w, try_append);
+        failures += starve(&w, try_sampler) + starve(&w, try_new) + starve(&w, try_append);
         if (!is_finished(&w)) failures += starve(&w, try_step);
         for (int step = 0; step < 20 && !is_finished(&w); step++) {
             failures += starve(&w, try_accept);

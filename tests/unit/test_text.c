@@ -173,6 +173,52 @@ TEST(deltas_join_to_the_same_text_however_it_is_split) {
     }
 }
 
+static void expect_text_after(const char *json, const int32_t *prompt, size_t count,
+                              const char *text) {
+    tokdraw_sequence *sequence =
+        begin_generation(vocab_of_texts("^<s>| no| |Q:"), json, prompt, count);
+    accept_tokens(sequence, TOKENS(0, 1, 1));
+    tokdraw_sequence_info info = info_of(sequence);
+    assert_int_equal(info.text_length, strlen(text));
+    assert_memory_equal(info.text, text, info.text_length);
+    tokdraw_sequence_free(sequence);
+}
+
+TEST(a_fresh_text_loses_its_first_space_and_a_continuation_keeps_it) {
+    expect_text_after("{}", NO_TOKENS, "no no");
+    expect_text_after("{}", TOKENS(0), "no no");
+    expect_text_after("{}", TOKENS(3, 0), " no no");
+    expect_text_after("{'position_offset':5}", NO_TOKENS, " no no");
+    expect_text_after("{'fresh_text':true}", TOKENS(3), "no no");
+    expect_text_after("{'fresh_text':false}", NO_TOKENS, " no no");
+    expect_stream("{}", "^ | a", "| a", goes_on);
+    expect_stream("{'fresh_text':true}", " a| b", " a| b", goes_on);
+}
+
+TEST(a_choice_may_begin_with_the_space_that_a_decoder_drops) {
+    expect_stream("{'choices':['yes','no']}", "^ no", "no", stops);
+    expect_stream("{'choices':['yes','no']}", "^n|o", "n|o", stops);
+    expect_stream("{'choices':[' yes',' no']}", "^ no", "no", stops);
+    expect_stream("{'choices':['yes','no'],'fresh_text':false}", "^ no", " no", stops);
+    expect_stream("{'choices':['no']}", " no|no", " no|no", goes_on);
+}
+
+TEST(choices_wait_for_the_end_of_thinking) {
+    tokdraw_sequence *sequence = begin_generation(
+        vocab_of_texts("[|]|hm|no|."),
+        "{'choices':['no'],'temperature':0,'thinking_start_ids':[0],'thinking_end_ids':[1],"
+        "'thinking_message_ids':[4],'thinking_budget':2}",
+        TOKENS(0));
+    tokdraw_context *context = tokdraw_context_new(NULL, NULL);
+    while (tokdraw_next(context, sequence, (const float[]){0, 0, 9, 1, 0}, 5, NULL) >= 0) continue;
+    tokdraw_sequence_info info = info_of(sequence);
+    assert_int_equal(info.finish_reason, TOKDRAW_FINISH_STOP);
+    assert_int_equal(info.text_length, strlen("hmhm.]no"));
+    assert_memory_equal(info.text, "hmhm.]no", info.text_length);
+    tokdraw_context_free(context);
+    tokdraw_sequence_free(sequence);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(end_tokens_and_stop_ids_are_not_in_the_text),
@@ -185,6 +231,9 @@ int main(void) {
         cmocka_unit_test(a_whole_choice_stops),
         cmocka_unit_test(each_maximal_broken_part_is_one_replacement),
         cmocka_unit_test(finishing_flushes_and_can_be_taken_back),
-        cmocka_unit_test(deltas_join_to_the_same_text_however_it_is_split)};
+        cmocka_unit_test(deltas_join_to_the_same_text_however_it_is_split),
+        cmocka_unit_test(a_fresh_text_loses_its_first_space_and_a_continuation_keeps_it),
+        cmocka_unit_test(a_choice_may_begin_with_the_space_that_a_decoder_drops),
+        cmocka_unit_test(choices_wait_for_the_end_of_thinking)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -79,7 +79,7 @@ TKD_OUTLINE tokdraw_status tkd_draw_row(tkd_band *band, tkd_request *request) {
     } else {
         token = tkd_draw_mirostat(band, request);
     }
-    if (threadIdx.x == 0) request->outcome.token = token;
+    if (threadIdx.x == 0) request->outcome.token = job.is_finished ? -1 : token;
     tkd_report(band, request, token);
     return TOKDRAW_OK;
 }

@@ -1,6 +1,6 @@
 /* The outputs that describe a band's distribution. */
-#ifndef TKD_CPU_REPORT_H
-#define TKD_CPU_REPORT_H
+#ifndef TKD_CPU_OUTPUTS_H
+#define TKD_CPU_OUTPUTS_H
 
 #include "cpu/prepare.h"
 
@@ -17,6 +17,6 @@ float tkd_logprob_of(tkd_scale scale, double log_partition, float logit);
 void tkd_write_distribution(tkd_band *band, double log_partition, float *probs, float *logprobs);
 
 /* Fills the request's top_logprobs and queries from the band. */
-void tkd_write_logprobs(const tkd_job *job, double log_partition, tokdraw_result *result);
+void tkd_write_logprobs(const tkd_cpu_job *job, double log_partition, tokdraw_result *result);
 
 #endif

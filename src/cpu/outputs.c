@@ -1,11 +1,11 @@
-#include "cpu/report.h"
+#include "cpu/outputs.h"
 
 double tkd_log_partition(tkd_band *band) {
     return tkd_log(tkd_partition(tkd_totals_alive(band).mass));
 }
 
 double tkd_raw_log_partition(tkd_band *band) {
-    tkd_logits logits = tkd_band_view(band, band->floor);
+    tkd_logits logits = tkd_band_view(band, tkd_band_floor(band));
     return tkd_log(tkd_partition(
         band->row->kernels->weigh_raw(logits.values, logits.count, band->scale.best)));
 }
@@ -23,20 +23,20 @@ void tkd_write_distribution(tkd_band *band, double log_partition, float *probs, 
     for (size_t group = 0; group < row->group_count; group++) {
         size_t first = group * TKD_GROUP;
         size_t count = row->size - first < TKD_GROUP ? row->size - first : TKD_GROUP;
-        if (row->maxima[group] < band->floor) {
+        if (row->maxima[group] < tkd_band_floor(band)) {
             if (probs) fill(probs + first, count, 0);
             if (logprobs) fill(logprobs + first, count, -INFINITY);
             continue;
         }
         float group_probs[TKD_GROUP], group_logprobs[TKD_GROUP];
-        row->kernels->normalise(tkd_row_open(row, group), band->floor, &band->scale, log_partition,
-                                probs ? group_probs : NULL, group_logprobs);
+        row->kernels->normalise(tkd_row_open(row, group), tkd_band_floor(band), &band->scale,
+                                log_partition, probs ? group_probs : NULL, group_logprobs);
         if (probs) memcpy(probs + first, group_probs, count * sizeof *probs);
         if (logprobs) memcpy(logprobs + first, group_logprobs, count * sizeof *logprobs);
     }
 }
 
-void tkd_write_logprobs(const tkd_job *job, double log_partition, tokdraw_result *result) {
+void tkd_write_logprobs(const tkd_cpu_job *job, double log_partition, tokdraw_result *result) {
     tkd_band *band = &job->workspace->band;
     const tokdraw_request *request = job->request;
     for (size_t i = 0; i < request->query_count; i++) {
