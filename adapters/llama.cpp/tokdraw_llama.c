@@ -26,6 +26,20 @@ static bool is_special(const struct llama_vocab *vocab, llama_token token) {
     return ((int)llama_vocab_get_attr(vocab, token) & hidden) != 0;
 }
 
+/* llama.h has no call that tells, so decode a token that starts a word and see. WordPiece's own
+ * decoder drops the space, though llama.cpp's keeps it. */
+static bool drops_first_space(const struct llama_vocab *vocab, const tokdraw_vocab_spec *spec) {
+    if (llama_vocab_type(vocab) == LLAMA_VOCAB_TYPE_WPM) return true;
+    for (llama_token token = 0; (size_t)token < spec->token_count; token++) {
+        const char *text = spec->texts[token];
+        char decoded[64];
+        if (spec->text_lengths[token] > 1 && text[0] == ' ' && (unsigned char)text[1] >= 'A' &&
+            llama_detokenize(vocab, &token, 1, decoded, sizeof decoded, false, false) > 0)
+            return decoded[0] != ' ';
+    }
+    return false;
+}
+
 tokdraw_vocab *tokdraw_llama_vocab_new(const struct llama_vocab *vocab, tokdraw_error *error) {
     if (!vocab || llama_vocab_type(vocab) == LLAMA_VOCAB_TYPE_NONE) {
         report(error, TOKDRAW_BAD_INPUT, "the model has no vocabulary");
@@ -55,6 +69,7 @@ tokdraw_vocab *tokdraw_llama_vocab_new(const struct llama_vocab *vocab, tokdraw_
         spec.text_lengths = lengths;
         spec.end_ids = ends;
         spec.special_ids = specials;
+        spec.drops_first_space = drops_first_space(vocab, &spec);
         built = tokdraw_vocab_new(&spec, error);
     } else {
         report(error, TOKDRAW_NO_MEMORY, "out of memory");

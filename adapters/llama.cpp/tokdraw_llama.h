@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-/* The model's token bytes, end tokens and special tokens. */
+/* The model's token bytes, end tokens and special tokens, and whether it drops a first space. */
 tokdraw_vocab *tokdraw_llama_vocab_new(const struct llama_vocab *vocab, tokdraw_error *error);
 
 /* Samples output `index` of the last llama_decode (-1 is the last) and accepts the token. It reads

@@ -3,12 +3,14 @@
  * usage: test_adapter MODEL.gguf */
 #include "tokdraw_llama.h"
 
+#include <gguf.h>
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -39,15 +41,19 @@ static void decode_prompt(void) {
     decode(prompt, prompt_count);
 }
 
-static tokdraw_sequence *start(const char *json) {
+static tokdraw_sequence *start_on(const tokdraw_vocab *vocab, const char *json, size_t count) {
     tokdraw_params *params = tokdraw_params_new(NULL, NULL);
     assert_int_equal(tokdraw_params_set_json(params, NULL, json, strlen(json), NULL), TOKDRAW_OK);
-    tokdraw_sampler *sampler = tokdraw_sampler_new(params, shared_vocab, NULL);
-    tokdraw_sequence *sequence = tokdraw_sequence_new(sampler, prompt, prompt_count, NULL);
+    tokdraw_sampler *sampler = tokdraw_sampler_new(params, vocab, NULL);
+    tokdraw_sequence *sequence = tokdraw_sequence_new(sampler, prompt, count, NULL);
     assert_non_null(sequence);
     tokdraw_sampler_free(sampler);
     tokdraw_params_free(params);
     return sequence;
+}
+
+static tokdraw_sequence *start(const char *json) {
+    return start_on(shared_vocab, json, prompt_count);
 }
 
 static struct llama_sampler *adapter_for(const char *json) {
@@ -87,7 +93,58 @@ static void assert_same_draws(struct llama_sampler *one, struct llama_sampler *o
                          llama_sampler_sample(other, llama, -1));
 }
 
+enum { SPM_SPACED_NO = 3, SPM_SPACED_YES, SPM_NO, SPM_YES, SPM_COUNT = 8 };
+
+/* A model that is only a SentencePiece vocabulary. */
+static struct llama_model *sentencepiece(bool add_space_prefix) {
+    const char *texts[SPM_COUNT] = {"<unk>",     "<s>", "</s>", "\u2581no",
+                                    "\u2581yes", "no",  "yes",  "<0x0A>"};
+    const int32_t types[SPM_COUNT] = {2, 3, 3, 1, 1, 1, 1, 6};
+    struct gguf_context *file = gguf_init_empty();
+    gguf_set_val_str(file, "general.architecture", "llama");
+    gguf_set_val_str(file, "tokenizer.ggml.model", "llama");
+    gguf_set_arr_str(file, "tokenizer.ggml.tokens", texts, SPM_COUNT);
+    gguf_set_arr_data(file, "tokenizer.ggml.token_type", GGUF_TYPE_INT32, types, SPM_COUNT);
+    gguf_set_val_bool(file, "tokenizer.ggml.add_space_prefix", add_space_prefix);
+    char path[] = "/tmp/tokdraw-vocab-XXXXXX";
+    assert_int_equal(close(mkstemp(path)), 0);
+    assert_true(gguf_write_to_file(file, path, false));
+    gguf_free(file);
+    struct llama_model_params options = llama_model_default_params();
+    options.vocab_only = true;
+    struct llama_model *model = llama_model_load_from_file(path, options);
+    assert_int_equal(remove(path), 0);
+    assert_non_null(model);
+    return model;
+}
+
 /* ---- Tests ---- */
+
+static void a_fresh_text_starts_as_the_vocabulary_decodes_it(void **state) {
+    (void)state;
+    const float likes_no[SPM_COUNT] = {[SPM_SPACED_NO] = 9, [SPM_YES] = 5, [SPM_NO] = 1};
+    const char *json = "{\"choices\": [\"yes\", \"no\"], \"temp\": 0}";
+    tokdraw_context *context = tokdraw_context_new(NULL, NULL);
+    for (int drops = 0; drops < 2; drops++) {
+        struct llama_model *model = sentencepiece(drops);
+        tokdraw_vocab *vocab = tokdraw_llama_vocab_new(llama_model_get_vocab(model), NULL);
+        tokdraw_sequence *sequence = start_on(vocab, json, 0);
+        assert_int_equal(tokdraw_next(context, sequence, likes_no, SPM_COUNT, NULL),
+                         drops ? SPM_SPACED_NO : SPM_YES);
+        assert_text(info_of(sequence), drops ? "no" : "yes");
+        tokdraw_sequence_free(sequence);
+        tokdraw_vocab_free(vocab);
+        llama_model_free(model);
+    }
+    tokdraw_context_free(context);
+
+    llama_token word[MAX_TOKENS];
+    tokenize(" no", word);
+    tokdraw_sequence *byte_level = start_on(shared_vocab, "{}", 0);
+    assert_int_equal(tokdraw_accept(byte_level, word[0], NULL, NULL), TOKDRAW_OK);
+    assert_text(info_of(byte_level), " no");
+    tokdraw_sequence_free(byte_level);
+}
 
 static void the_vocabulary_gives_back_the_text(void **state) {
     (void)state;
@@ -222,7 +279,7 @@ static void wrong_arguments_are_refused(void **state) {
     llama_sampler_free(other);
 }
 
-/* The files are the C blocks of docs/integrations.md. */
+/* The files are the C blocks of docs/llama.cpp.md. */
 static void the_examples_in_the_docs_draw_one_token(void **state) {
     (void)state;
     tokdraw_sequence *sequence = NULL;
@@ -261,6 +318,7 @@ int main(int argc, char **argv) {
     decode_prompt();
 
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_fresh_text_starts_as_the_vocabulary_decodes_it),
         cmocka_unit_test(the_vocabulary_gives_back_the_text),
         cmocka_unit_test(both_ways_generate_alike_and_greedy_is_llamas_own),
         cmocka_unit_test(a_cut_and_sorted_array_is_read_by_id),
