@@ -72,7 +72,7 @@ static bool set_own_mask(batch *self, size_t index, PyObject *object) {
                                              "tokdraw.pack_mask makes one from token ids");
     tensor *mask = &self->storage[index].mask;
     mask->stream = self->logits.stream;
-    if (!borrow_mask(object, mask)) return false;
+    if (!borrow_mask(object, self->logits.columns, mask)) return false;
     if (mask->rows != 1)
         return raise_status(TOKDRAW_BAD_INPUT, "a mask in a list must have 1 row, not %zu",
                             mask->rows);
@@ -93,7 +93,7 @@ static bool set_masks(batch *self, PyObject *masks) {
         return ok && check_count(self, "masks", count);
     }
     self->masks.stream = self->logits.stream;
-    if (!borrow_mask(masks, &self->masks)) return false;
+    if (!borrow_mask(masks, self->logits.columns, &self->masks)) return false;
     bool shared = self->masks.dimensions == 1;
     if (!shared && !check_count(self, "rows of masks", self->masks.rows)) return false;
     for (size_t i = 0; i < self->call.count; i++)
@@ -116,7 +116,7 @@ static bool set_own_queries(tokdraw_request *request, PyObject *object) {
 
 static bool set_queries(batch *self, PyObject *queries) {
     if (!is_given(queries)) return true;
-    PyObject *items = PySequence_Tuple(queries);
+    PyObject *items = read_tuple(queries, "queries", "a list for each sequence");
     bool ok = items && check_count(self, "lists of queries", (size_t)PyTuple_Size(items));
     for (size_t i = 0; ok && i < self->call.count; i++)
         ok = set_own_queries(&self->requests[i], PyTuple_GetItem(items, (Py_ssize_t)i));
@@ -134,20 +134,21 @@ static bool set_sequence_and_outputs(batch *self, size_t index, const batch_opti
     request->statistics = options->statistics;
 
     if (options->trace) {
-        storage->trace.vocab_size = sequence->vocab_size;
+        storage->trace.vocab_size = vocab_size_of(sequence);
         request->trace = log_trace_step;
         request->trace_data = &storage->trace;
     }
     if (options->probs) {
-        storage->probs = new_float_view(sequence->vocab_size, &request->probs);
+        storage->probs = new_float_view(vocab_size_of(sequence), &request->probs);
         if (!storage->probs) return false;
     }
     if (options->logprobs) {
-        storage->logprobs = new_float_view(sequence->vocab_size, &request->logprobs);
+        storage->logprobs = new_float_view(vocab_size_of(sequence), &request->logprobs);
         if (!storage->logprobs) return false;
     }
-    if (sequence->top_logprobs < 0) return true;
-    request->top_logprobs = PyMem_Calloc((size_t)sequence->top_logprobs, sizeof(tokdraw_logprob));
+    int32_t top_logprobs = tokdraw_sampler_top_logprobs(sequence->sampler->sampler);
+    if (top_logprobs < 0) return true;
+    request->top_logprobs = PyMem_Calloc((size_t)top_logprobs, sizeof(tokdraw_logprob));
     return request->top_logprobs || raise_no_memory();
 }
 
@@ -219,10 +220,6 @@ static bool attach_outputs(Result *result, const tokdraw_request *request,
         result->top_logprobs = new_logprob_list(request->top_logprobs, result->result.top_count);
         if (!result->top_logprobs) return false;
     }
-    if (request->queries) {
-        result->queries = new_logprob_list(request->queries, request->query_count);
-        if (!result->queries) return false;
-    }
     if (request->trace) result->trace = new_trace_list(&storage->trace);
     return !request->trace || result->trace;
 }
@@ -232,8 +229,14 @@ PyObject *take_result(batch *self, size_t index, const tokdraw_error *error) {
     if (!result) return NULL;
     result->result = self->call.results[index];
     if (error) result->error = new_exception(error);
-    bool ok = error ? result->error != NULL
-                    : attach_outputs(result, &self->requests[index], &self->storage[index]);
+    const tokdraw_request *request = &self->requests[index];
+    bool ok =
+        error ? result->error != NULL : attach_outputs(result, request, &self->storage[index]);
+    /* A finished sequence draws nothing, but it answers queries. */
+    if (ok && request->queries && (!error || error->code == TOKDRAW_FINISHED)) {
+        result->queries = new_logprob_list(request->queries, request->query_count);
+        ok = result->queries != NULL;
+    }
     if (!ok) Py_CLEAR(result);
     return (PyObject *)result;
 }

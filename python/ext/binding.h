@@ -6,6 +6,7 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <structmember.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -45,11 +46,21 @@ typedef struct id_array {
 bool read_integer(PyObject *object, const char *name, int64_t low, int64_t high, int64_t *value);
 bool read_id(PyObject *object, const char *name, int32_t *id);
 bool read_ids(PyObject *object, const char *name, id_array *array); /* NULL and None are empty */
+
+/* The items as a tuple, which no other thread can change while it is read. */
+PyObject *read_tuple(PyObject *object, const char *name, const char *wanted);
+
+/* An array's tolist(), which is far faster than iterating over it, or else the object itself. */
+PyObject *plain_items(PyObject *object);
+
 PyObject *new_id_list(const int32_t *ids, size_t count);
 PyObject *new_text(const char *bytes, size_t length);
 
 /* A memoryview of `count` floats, to be filled through *values. */
 PyObject *new_float_view(size_t count, float **values);
+
+/* Appends a new reference, or fails if that is NULL. */
+bool append_new(PyObject *list, PyObject *item);
 
 PyObject *new_object(PyTypeObject *type);
 void free_object(PyObject *self);
@@ -59,24 +70,28 @@ void free_object(PyObject *self);
 typedef struct {
     PyObject ob_base;
     tokdraw_params *params;
+    /* The library has no copy of a builder, so a pickle repeats the calls that made it. */
+    PyObject *dialect; /* a string or None */
+    PyObject *calls;   /* a list of (method's name, arguments) */
 } Params;
 
 typedef struct {
     PyObject ob_base;
     tokdraw_vocab *vocab;
+    PyObject *keywords; /* that made it, for a pickle */
 } Vocab;
 
 typedef struct {
     PyObject ob_base;
     tokdraw_sampler *sampler;
-    size_t vocab_size;
+    Vocab *vocab;
+    PyObject *dialect, *calls; /* its Params' at the time */
 } Sampler;
 
 typedef struct {
     PyObject ob_base;
     tokdraw_sequence *sequence;
-    size_t vocab_size;
-    int32_t top_logprobs; /* the sampler's */
+    Sampler *sampler;
     /* Calls that may run without the GIL and are reading the sequence, or -1 while one changes it.
      * Touched only under the GIL. */
     Py_ssize_t readers;
@@ -98,11 +113,19 @@ void end_reading(Sequence *sequence);
 bool begin_writing(Sequence *sequence);
 void end_writing(Sequence *sequence);
 
-/* Sets each item of a dict, as a new source. */
-bool add_source(tokdraw_params *params, PyObject *settings, const char *label);
+static inline size_t vocab_size_of(const Sequence *sequence) {
+    return tokdraw_vocab_size(sequence->sampler->vocab->vocab);
+}
+
+/* Sets each item of a dict, as a new source. If `taken` is not NULL, that dict gets each item that
+ * was set: a number as it is, and anything else as bytes of JSON. */
+bool add_source(tokdraw_params *params, PyObject *settings, const char *label, PyObject *taken);
 
 /* Raises the error of a Result that has one. */
 bool check_result(const Result *result);
+
+/* The module's function that makes a Result again from its _fields and its outputs. */
+PyObject *restore_result(PyObject *module, PyObject *arguments, PyObject *keywords);
 
 /* Accepts a Result's token, or raises its error. */
 bool accept_result(Sequence *sequence, const Result *result);

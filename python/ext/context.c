@@ -20,14 +20,17 @@ static PyObject *context_new(PyTypeObject *type, PyObject *arguments, PyObject *
 
     tokdraw_error error;
     self->context = tokdraw_context_new(&spec, &error);
-    if (self->context) return (PyObject *)self;
-    Py_DECREF(self);
-    return raise_error(&error);
+    self->keywords = self->context ? Py_BuildValue("{sIszsi}", names[0], spec.threads, names[1],
+                                                   spec.isa, names[2], shortcuts)
+                                   : raise_error(&error);
+    if (!self->keywords) Py_CLEAR(self);
+    return (PyObject *)self;
 }
 
 static void context_dealloc(Context *self) {
     tokdraw_context_free(self->context);
     tokdraw_vocab_free(self->plain_vocab);
+    Py_XDECREF(self->keywords);
     free_object((PyObject *)self);
 }
 
@@ -63,9 +66,7 @@ static PyObject *sample_batch(Context *self, batch *work) {
 
 static PyObject *sample_many(Context *self, PyObject *logits, PyObject *sequences,
                              const batch_options *options) {
-    PyObject *tuple = PySequence_Tuple(sequences);
-    if (!tuple && PyErr_ExceptionMatches(PyExc_TypeError))
-        raise_wrong_type("sequences", "a Sequence or a list of them", sequences);
+    PyObject *tuple = read_tuple(sequences, "sequences", "a Sequence or a list of them");
     if (!tuple) return NULL;
     batch work = {0};
     bool built =
@@ -76,7 +77,7 @@ static PyObject *sample_many(Context *self, PyObject *logits, PyObject *sequence
     return results;
 }
 
-/* Samples for one sequence, and raises if that fails. */
+/* Samples for one sequence, and raises if that fails with no query answered. */
 static Result *sample_one(Context *self, PyObject *logits, PyObject *sequence,
                           batch_options options) {
     PyObject *sequences = PyTuple_Pack(1, sequence), *results = NULL;
@@ -90,7 +91,7 @@ static Result *sample_one(Context *self, PyObject *logits, PyObject *sequence,
 
     Result *result = (Result *)Py_NewRef(PyList_GetItem(results, 0));
     Py_DECREF(results);
-    if (!check_result(result)) Py_CLEAR(result);
+    if (!result->queries && !check_result(result)) Py_CLEAR(result);
     return result;
 }
 
@@ -202,7 +203,7 @@ static PyObject *context_verify(Context *self, PyObject *arguments, PyObject *ke
     tensor probs = {0};
     batch work = {0};
     bool built = sequences &&
-                 set_ratio_test(&drafts, probs_object, position, sequence->vocab_size, &probs) &&
+                 set_ratio_test(&drafts, probs_object, position, vocab_size_of(sequence), &probs) &&
                  borrow_floats(logits, "logits", &work.logits) &&
                  build_batch(&work, sequences, &options);
     PyObject *results = built ? verify_batch(self, sequence, &work, &drafts) : NULL;
@@ -266,6 +267,11 @@ static PyGetSetDef properties[] = {
     {0},
 };
 
+static PyMemberDef members[] = {
+    {"_keywords", T_OBJECT, offsetof(Context, keywords), READONLY, NULL},
+    {0},
+};
+
 static PyMethodDef methods[] = {
     {"sample", AS_METHOD(context_sample), METH_VARARGS | METH_KEYWORDS,
      "sample($self, /, logits, sequences, *, rows=None, masks=None, queries=None, probs=False, "
@@ -299,6 +305,7 @@ static PyType_Slot slots[] = {
     {Py_tp_dealloc, context_dealloc},
     {Py_tp_methods, methods},
     {Py_tp_getset, properties},
+    {Py_tp_members, members},
     {0},
 };
 

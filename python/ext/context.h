@@ -7,6 +7,7 @@
 typedef struct {
     PyObject ob_base;
     tokdraw_context *context;
+    PyObject *keywords;         /* that made it, for a pickle */
     bool in_use;                /* touched only under the GIL */
     tokdraw_vocab *plain_vocab; /* of the last row that one_call.c saw, or NULL */
 } Context;

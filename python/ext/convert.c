@@ -21,20 +21,29 @@ bool read_id(PyObject *object, const char *name, int32_t *id) {
     return true;
 }
 
-/* A tuple, which no other thread can change while it is read. */
-static PyObject *id_tuple(PyObject *object, const char *name) {
+PyObject *read_tuple(PyObject *object, const char *name, const char *wanted) {
     if (PyList_Check(object) || PyTuple_Check(object)) return PySequence_Tuple(object);
-    if (PyUnicode_Check(object) || PyBytes_Check(object) || PyLong_Check(object))
-        return raise_wrong_type(name, "a list of token ids", object);
+    PyObject *iterator = PyObject_GetIter(object);
+    if (!iterator)
+        return PyErr_ExceptionMatches(PyExc_TypeError) ? raise_wrong_type(name, wanted, object)
+                                                       : NULL;
+    PyObject *tuple = PySequence_Tuple(iterator); /* an error from within is the caller's own */
+    Py_DECREF(iterator);
+    return tuple;
+}
 
-    /* Iterating over a tensor would make a tensor of each id. */
-    PyObject *items = PyObject_HasAttrString(object, "tolist")
-                          ? PyObject_CallMethod(object, "tolist", NULL)
-                          : Py_NewRef(object);
-    PyObject *tuple = items ? PySequence_Tuple(items) : NULL;
+PyObject *plain_items(PyObject *object) {
+    bool is_array =
+        !PyList_Check(object) && !PyTuple_Check(object) && PyObject_HasAttrString(object, "tolist");
+    return is_array ? PyObject_CallMethod(object, "tolist", NULL) : Py_NewRef(object);
+}
+
+static PyObject *id_tuple(PyObject *object, const char *name) {
+    if (PyUnicode_Check(object) || PyBytes_Check(object))
+        return raise_wrong_type(name, "a list of token ids", object);
+    PyObject *items = plain_items(object);
+    PyObject *tuple = items ? read_tuple(items, name, "a list of token ids") : NULL;
     Py_XDECREF(items);
-    if (!tuple && PyErr_ExceptionMatches(PyExc_TypeError))
-        raise_wrong_type(name, "a list of token ids", object);
     return tuple;
 }
 
@@ -76,6 +85,12 @@ PyObject *new_float_view(size_t count, float **values) {
     Py_XDECREF(bytes);
     Py_DECREF(storage);
     return floats;
+}
+
+bool append_new(PyObject *list, PyObject *item) {
+    bool ok = item && PyList_Append(list, item) == 0;
+    Py_XDECREF(item);
+    return ok;
 }
 
 PyObject *new_object(PyTypeObject *type) {

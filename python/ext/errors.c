@@ -58,7 +58,7 @@ static PyObject *error_type(tokdraw_status status) {
 
 PyObject *new_exception(const tokdraw_error *error) {
     return PyObject_CallFunction(error_type(error->code), "N",
-                                 new_text(error->message, strlen(error->message)));
+                                 PyUnicode_FromFormat("%s", error->message));
 }
 
 PyObject *raise_error(const tokdraw_error *error) {

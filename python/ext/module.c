@@ -5,19 +5,13 @@
 PyTypeObject *params_type, *vocab_type, *sampler_type, *sequence_type, *result_type;
 static PyTypeObject *context_type;
 
-static bool append(PyObject *list, PyObject *item) {
-    bool ok = item && PyList_Append(list, item) == 0;
-    Py_XDECREF(item);
-    return ok;
-}
-
 static PyObject *parameter_rows(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     PyObject *rows = PyList_New(0);
     for (size_t i = 0; rows && tokdraw_param_at(i); i++) {
         const tokdraw_param_info *row = tokdraw_param_at(i);
-        if (!append(rows,
-                    Py_BuildValue("ssssssss", row->name, row->type, row->group, row->default_value,
-                                  row->off_value, row->range, row->synonyms, row->help)))
+        if (!append_new(rows, Py_BuildValue("ssssssss", row->name, row->type, row->group,
+                                            row->default_value, row->off_value, row->range,
+                                            row->synonyms, row->help)))
             Py_CLEAR(rows);
     }
     return rows;
@@ -26,7 +20,7 @@ static PyObject *parameter_rows(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
 static PyObject *dialects(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     PyObject *names = PyList_New(0);
     for (size_t i = 0; names && tokdraw_dialect_at(i); i++)
-        if (!append(names, PyUnicode_FromString(tokdraw_dialect_at(i)))) Py_CLEAR(names);
+        if (!append_new(names, PyUnicode_FromString(tokdraw_dialect_at(i)))) Py_CLEAR(names);
     return names;
 }
 
@@ -46,6 +40,7 @@ static PyMethodDef functions[] = {
     {"parameter_rows", parameter_rows, METH_NOARGS, "The rows of the parameter table."},
     {"dialects", dialects, METH_NOARGS, "The names of the dialects."},
     {"shape", shape, METH_O, "(rows, columns) of logits; rows is None for one dimension."},
+    {"restore_result", AS_METHOD(restore_result), METH_VARARGS | METH_KEYWORDS, NULL},
     {0},
 };
 

@@ -20,7 +20,7 @@ static tokdraw_sampler *compile(Context *self, PyObject *settings, size_t vocab_
     tokdraw_params *params = tokdraw_params_new(NULL, &error);
     if (!params) return (tokdraw_sampler *)raise_error(&error);
     const tokdraw_vocab *vocab =
-        add_source(params, settings, "keywords") ? plain_vocab(self, vocab_size) : NULL;
+        add_source(params, settings, "keywords", NULL) ? plain_vocab(self, vocab_size) : NULL;
     tokdraw_sampler *sampler = vocab ? tokdraw_sampler_new(params, vocab, &error) : NULL;
     if (vocab && !sampler) raise_error(&error);
     tokdraw_params_free(params);

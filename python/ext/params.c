@@ -11,13 +11,16 @@ static PyObject *params_new(PyTypeObject *type, PyObject *arguments, PyObject *k
 
     tokdraw_error error;
     self->params = tokdraw_params_new(dialect, &error);
-    if (self->params) return (PyObject *)self;
-    Py_DECREF(self);
-    return raise_error(&error);
+    self->dialect = self->params ? Py_BuildValue("z", dialect) : raise_error(&error);
+    self->calls = self->dialect ? PyList_New(0) : NULL;
+    if (!self->calls) Py_CLEAR(self);
+    return (PyObject *)self;
 }
 
 static void params_dealloc(Params *self) {
     tokdraw_params_free(self->params);
+    Py_XDECREF(self->dialect);
+    Py_XDECREF(self->calls);
     free_object((PyObject *)self);
 }
 
@@ -45,33 +48,34 @@ static PyObject *encode(PyObject *name, PyObject *value) {
     return encoder ? PyObject_CallFunctionObjArgs(encoder, name, value, NULL) : NULL;
 }
 
-/* Plain numbers take the typed setters, for speed. The library reads all else from JSON. */
-static bool set_value(tokdraw_params *params, PyObject *key, PyObject *value) {
+/* Plain numbers take the typed setters, for speed. The library reads all else from JSON. Returns
+ * the number or the JSON. */
+static PyObject *set_value(tokdraw_params *params, PyObject *key, PyObject *value) {
     const char *name = read_name(key);
-    if (!name) return false;
+    if (!name) return NULL;
     int overflow = 1;
     long long integer =
         PyLong_CheckExact(value) ? PyLong_AsLongLongAndOverflow(value, &overflow) : 0;
 
     tokdraw_error error;
     tokdraw_status status = TOKDRAW_OK;
+    PyObject *json = NULL;
     if (!overflow) {
         status = tokdraw_params_set_integer(params, name, integer, &error);
     } else if (PyFloat_CheckExact(value)) {
         status = tokdraw_params_set_number(params, name, PyFloat_AsDouble(value), &error);
     } else {
-        PyObject *json = encode(key, value);
-        char *text = NULL;
-        Py_ssize_t length = 0;
-        bool encoded = json && PyBytes_AsStringAndSize(json, &text, &length) == 0;
-        if (encoded) status = tokdraw_params_set_json(params, name, text, (size_t)length, &error);
-        Py_XDECREF(json);
-        if (!encoded) return false;
+        json = encode(key, value);
+        if (!json) return NULL;
+        status = tokdraw_params_set_json(params, name, PyBytes_AsString(json),
+                                         (size_t)PyBytes_Size(json), &error);
     }
-    return status == TOKDRAW_OK || raise_error(&error);
+    if (status == TOKDRAW_OK) return json ? json : Py_NewRef(value);
+    Py_XDECREF(json);
+    return raise_error(&error);
 }
 
-bool add_source(tokdraw_params *params, PyObject *settings, const char *label) {
+bool add_source(tokdraw_params *params, PyObject *settings, const char *label, PyObject *taken) {
     tokdraw_error error;
     bool ok =
         tokdraw_params_begin_source(params, label, &error) == TOKDRAW_OK || raise_error(&error);
@@ -80,7 +84,9 @@ bool add_source(tokdraw_params *params, PyObject *settings, const char *label) {
         /* The encoder is Python code, during which the dict could drop them. */
         Py_INCREF(key);
         Py_INCREF(value);
-        ok = set_value(params, key, value);
+        PyObject *set = set_value(params, key, value);
+        ok = set && (!taken || PyDict_SetItem(taken, key, set) == 0);
+        Py_XDECREF(set);
         Py_DECREF(key);
         Py_DECREF(value);
     }
@@ -91,14 +97,28 @@ static PyObject *params_add_source(Params *self, PyObject *arguments) {
     PyObject *settings = NULL;
     const char *label = NULL;
     if (!PyArg_ParseTuple(arguments, "O!s", &PyDict_Type, &settings, &label)) return NULL;
-    return add_source(self->params, settings, label) ? Py_NewRef(Py_None) : NULL;
+    /* Recorded first, since the items before a bad one stay set. */
+    PyObject *taken = PyDict_New();
+    bool ok = taken &&
+              append_new(self->calls, Py_BuildValue("s(Os)", "_add_source", taken, label)) &&
+              add_source(self->params, settings, label, taken);
+    Py_XDECREF(taken);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *record_or_raise(Params *self, const char *method, PyObject *arguments,
+                                 tokdraw_status status, const tokdraw_error *error) {
+    if (status != TOKDRAW_OK) return raise_error(error);
+    return append_new(self->calls, Py_BuildValue("sO", method, arguments)) ? Py_NewRef(Py_None)
+                                                                           : NULL;
 }
 
 static PyObject *params_set_text(Params *self, PyObject *arguments) {
     const char *name = NULL, *text = NULL;
     if (!PyArg_ParseTuple(arguments, "ss:set_text", &name, &text)) return NULL;
     tokdraw_error error;
-    return none_or_raise(tokdraw_params_set_text(self->params, name, text, &error), &error);
+    tokdraw_status status = tokdraw_params_set_text(self->params, name, text, &error);
+    return record_or_raise(self, "set_text", arguments, status, &error);
 }
 
 static PyObject *params_load_text(Params *self, PyObject *arguments) {
@@ -106,8 +126,9 @@ static PyObject *params_load_text(Params *self, PyObject *arguments) {
     Py_ssize_t length = 0;
     if (!PyArg_ParseTuple(arguments, "yy#", &file_name, &text, &length)) return NULL;
     tokdraw_error error;
-    return none_or_raise(
-        tokdraw_params_load_preset(self->params, file_name, text, (size_t)length, &error), &error);
+    tokdraw_status status =
+        tokdraw_params_load_preset(self->params, file_name, text, (size_t)length, &error);
+    return record_or_raise(self, "_load_text", arguments, status, &error);
 }
 
 static PyObject *params_report_json(Params *self, PyObject *Py_UNUSED(ignored)) {
@@ -126,10 +147,17 @@ static PyMethodDef methods[] = {
     {0},
 };
 
+static PyMemberDef members[] = {
+    {"_dialect", T_OBJECT, offsetof(Params, dialect), READONLY, NULL},
+    {"_calls", T_OBJECT, offsetof(Params, calls), READONLY, NULL},
+    {0},
+};
+
 static PyType_Slot slots[] = {
     {Py_tp_new, params_new},
     {Py_tp_dealloc, params_dealloc},
     {Py_tp_methods, methods},
+    {Py_tp_members, members},
     {0},
 };
 

@@ -2,25 +2,24 @@
 #include "binding.h"
 
 #include <math.h>
-#include <structmember.h>
+
+enum { HELD_COUNT = 6 };
+
+static PyObject **held(Result *self, size_t index) {
+    PyObject **const objects[HELD_COUNT] = {&self->error,        &self->probs,   &self->logprobs,
+                                            &self->top_logprobs, &self->queries, &self->trace};
+    return objects[index];
+}
 
 /* A raised error's traceback holds the frames that hold the result, so cycles are common. */
 static int result_traverse(Result *self, visitproc visit, void *arg) {
-    PyObject *const held[] = {(PyObject *)Py_TYPE((PyObject *)self),
-                              self->error,
-                              self->probs,
-                              self->logprobs,
-                              self->top_logprobs,
-                              self->queries,
-                              self->trace};
-    for (size_t i = 0; i < sizeof held / sizeof(PyObject *); i++) Py_VISIT(held[i]);
+    Py_VISIT(Py_TYPE((PyObject *)self));
+    for (size_t i = 0; i < HELD_COUNT; i++) Py_VISIT(*held(self, i));
     return 0;
 }
 
 static int result_clear(Result *self) {
-    PyObject **const held[] = {&self->error,        &self->probs,   &self->logprobs,
-                               &self->top_logprobs, &self->queries, &self->trace};
-    for (size_t i = 0; i < sizeof held / sizeof held[0]; i++) Py_CLEAR(*held[i]);
+    for (size_t i = 0; i < HELD_COUNT; i++) Py_CLEAR(*held(self, i));
     return 0;
 }
 
@@ -61,7 +60,44 @@ static PyObject *get_survivors(Result *self, void *Py_UNUSED(closure)) {
     return survivors ? PyLong_FromUnsignedLong(survivors) : Py_NewRef(Py_None);
 }
 
+/* ---- Pickling ---- */
+
+static PyObject *get_fields(Result *self, void *Py_UNUSED(closure)) {
+    const tokdraw_result *result = &self->result;
+    return Py_BuildValue("iifIIidKKdd", (int)result->status, (int)result->token,
+                         (double)result->logprob, result->top_count, result->survivors,
+                         (int)result->xtc_fired, result->entropy,
+                         (unsigned long long)result->position, (unsigned long long)result->stamp,
+                         result->adaptive[0], result->adaptive[1]);
+}
+
+PyObject *restore_result(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"",        "error", "probs", "logprobs", "top_logprobs",
+                            "queries", "trace", NULL};
+    tokdraw_result result = {.size = sizeof result};
+    int status = 0, xtc_fired = 0;
+    unsigned long long position = 0, stamp = 0;
+    PyObject *given[HELD_COUNT] = {0};
+    if (!PyArg_ParseTupleAndKeywords(
+            arguments, keywords, "(iifIIpdKKdd)|$OOOOOO:restore_result", names, &status,
+            &result.token, &result.logprob, &result.top_count, &result.survivors, &xtc_fired,
+            &result.entropy, &position, &stamp, &result.adaptive[0], &result.adaptive[1], &given[0],
+            &given[1], &given[2], &given[3], &given[4], &given[5]))
+        return NULL;
+    result.status = (tokdraw_status)status;
+    result.xtc_fired = xtc_fired;
+    result.position = position;
+    result.stamp = stamp;
+    Result *self = (Result *)new_object(result_type);
+    if (!self) return NULL;
+    self->result = result;
+    for (size_t i = 0; i < HELD_COUNT; i++)
+        *held(self, i) = given[i] == Py_None ? NULL : Py_XNewRef(given[i]);
+    return (PyObject *)self;
+}
+
 static PyGetSetDef properties[] = {
+    {"_fields", (getter)get_fields, NULL, NULL, NULL},
     {"token", (getter)get_token, NULL, "The token drawn. Raises `error` if the row failed.", NULL},
     {"logprob", (getter)get_logprob, NULL, "The token's, with the top_logprobs setting.", NULL},
     {"entropy", (getter)get_entropy, NULL, "In nats, with statistics=True.", NULL},

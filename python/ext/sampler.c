@@ -13,14 +13,18 @@ static PyObject *sampler_new(PyTypeObject *type, PyObject *arguments, PyObject *
 
     tokdraw_error error;
     self->sampler = tokdraw_sampler_new(params->params, vocab->vocab, &error);
-    self->vocab_size = tokdraw_vocab_size(vocab->vocab);
-    if (self->sampler) return (PyObject *)self;
-    Py_DECREF(self);
-    return raise_error(&error);
+    self->vocab = (Vocab *)Py_NewRef((PyObject *)vocab);
+    self->dialect = Py_NewRef(params->dialect);
+    self->calls = self->sampler ? PyList_AsTuple(params->calls) : raise_error(&error);
+    if (!self->calls) Py_CLEAR(self);
+    return (PyObject *)self;
 }
 
 static void sampler_dealloc(Sampler *self) {
     tokdraw_sampler_free(self->sampler);
+    Py_DECREF(self->vocab);
+    Py_DECREF(self->dialect);
+    Py_XDECREF(self->calls);
     free_object((PyObject *)self);
 }
 
@@ -46,10 +50,18 @@ static PyGetSetDef properties[] = {
     {0},
 };
 
+static PyMemberDef members[] = {
+    {"vocab", T_OBJECT, offsetof(Sampler, vocab), READONLY, "The Vocab that it was compiled for."},
+    {"_dialect", T_OBJECT, offsetof(Sampler, dialect), READONLY, NULL},
+    {"_calls", T_OBJECT, offsetof(Sampler, calls), READONLY, NULL},
+    {0},
+};
+
 static PyType_Slot slots[] = {
     {Py_tp_new, sampler_new},
     {Py_tp_dealloc, sampler_dealloc},
     {Py_tp_getset, properties},
+    {Py_tp_members, members},
     {0},
 };
 

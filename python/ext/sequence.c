@@ -74,8 +74,7 @@ static PyObject *sequence_new(PyTypeObject *type, PyObject *arguments, PyObject 
         return NULL;
     Sequence *self = (Sequence *)new_object(type);
     if (!self) return NULL;
-    self->vocab_size = sampler->vocab_size;
-    self->top_logprobs = tokdraw_sampler_top_logprobs(sampler->sampler);
+    self->sampler = (Sampler *)Py_NewRef((PyObject *)sampler);
 
     id_array prompt;
     if (read_ids(prompt_object, "prompt", &prompt)) {
@@ -91,6 +90,7 @@ static PyObject *sequence_new(PyTypeObject *type, PyObject *arguments, PyObject 
 
 static void sequence_dealloc(Sequence *self) {
     tokdraw_sequence_free(self->sequence);
+    Py_DECREF(self->sampler);
     free_object((PyObject *)self);
 }
 
@@ -105,8 +105,7 @@ static PyObject *sequence_clone(Sequence *self, PyObject *arguments, PyObject *k
         return NULL;
     Sequence *clone = (Sequence *)new_object(sequence_type);
     if (!clone) return NULL;
-    clone->vocab_size = self->vocab_size;
-    clone->top_logprobs = self->top_logprobs;
+    clone->sampler = (Sampler *)Py_NewRef((PyObject *)self->sampler);
 
     if (begin_reading(self)) {
         tokdraw_error error;
@@ -255,6 +254,11 @@ static PyGetSetDef properties[] = {
     {0},
 };
 
+static PyMemberDef members[] = {
+    {"sampler", T_OBJECT, offsetof(Sequence, sampler), READONLY, "The Sampler in use."},
+    {0},
+};
+
 static PyMethodDef methods[] = {
     {"accept", AS_METHOD(sequence_accept), METH_O,
      "accept($self, token, /)\n--\n\n"
@@ -287,6 +291,7 @@ static PyType_Slot slots[] = {
     {Py_tp_dealloc, sequence_dealloc},
     {Py_tp_methods, methods},
     {Py_tp_getset, properties},
+    {Py_tp_members, members},
     {0},
 };
 

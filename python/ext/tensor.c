@@ -1,5 +1,7 @@
 #include "tensor.h"
 
+#include <math.h>
+
 /* ---- Shape ---- */
 
 static bool check_dimensions(const char *name, int dimensions) {
@@ -149,18 +151,38 @@ void release_tensor(tensor *borrowed) {
     PyMem_Free(borrowed->copy);
 }
 
+/* ---- Masked arrays ---- */
+
+/* A NumPy masked array's buffer shows the masked entries as if they were valid, so they are
+ * replaced in a copy. Any other object comes back as it is. */
+static PyObject *without_masked(PyObject *object, double fill) {
+    /* Its class is written in Python, unlike a plain array's, which so pays for no look-up. */
+    bool masked = PyType_GetFlags(Py_TYPE(object)) & Py_TPFLAGS_HEAPTYPE &&
+                  PyObject_CheckBuffer(object) && PyObject_HasAttrString(object, "filled");
+    return masked ? PyObject_CallMethod(object, "filled", "d", fill) : Py_NewRef(object);
+}
+
+static bool borrow_filled(PyObject *object, const char *name, double fill, tensor *out) {
+    PyObject *filled = without_masked(object, fill);
+    bool ok = filled && borrow_tensor(filled, name, out) && check_device(name, out);
+    Py_XDECREF(filled);
+    return ok;
+}
+
 /* ---- Lists ---- */
 
 static bool is_list(PyObject *object) { return PyList_Check(object) || PyTuple_Check(object); }
 
-static bool copy_row(PyObject *list, const char *name, size_t columns, float *row) {
-    if (!is_list(list) || PySequence_Size(list) != (Py_ssize_t)columns) {
-        raise_status(TOKDRAW_BAD_INPUT, "every row of %s must be a list of %zu numbers", name,
-                     columns);
-        return false;
-    }
-    for (size_t i = 0; i < columns; i++) {
-        PyObject *item = PySequence_GetItem(list, (Py_ssize_t)i);
+static bool is_row(PyObject *object) {
+    if (PyUnicode_Check(object) || PyDict_Check(object)) return false;
+    if (PyObject_Length(object) >= 0) return true;
+    PyErr_Clear(); /* a number, or an array of no dimensions */
+    return false;
+}
+
+static bool copy_numbers(PyObject *numbers, size_t count, float *row) {
+    for (size_t i = 0; i < count; i++) {
+        PyObject *item = PySequence_GetItem(numbers, (Py_ssize_t)i);
         row[i] = item ? (float)PyFloat_AsDouble(item) : 0;
         if (item && PyErr_ExceptionMatches(PyExc_TypeError))
             raise_wrong_type("an item of a row", "a number", item);
@@ -170,8 +192,32 @@ static bool copy_row(PyObject *list, const char *name, size_t columns, float *ro
     return true;
 }
 
+/* False, with no exception, unless the object is one row of `count` float32 on the host. */
+static bool copy_if_float32(PyObject *object, size_t count, float *row) {
+    tensor array = {0};
+    bool fits = !is_list(object) && borrow_filled(object, "a row", -INFINITY, &array) &&
+                has_dtype(&array, DL_FLOAT, 32) && array.dimensions == 1 && array.columns == count;
+    if (fits && count) memcpy(row, array.data, count * sizeof *row);
+    PyErr_Clear();
+    release_tensor(&array);
+    return fits;
+}
+
+static bool copy_row(PyObject *object, const char *name, size_t columns, float *row) {
+    if (!is_row(object) || PyObject_Length(object) != (Py_ssize_t)columns)
+        return raise_status(TOKDRAW_BAD_INPUT, "every row of %s must be a list of %zu numbers",
+                            name, columns);
+    if (copy_if_float32(object, columns, row)) return true;
+    PyObject *filled = without_masked(object, -INFINITY);
+    PyObject *numbers = filled ? plain_items(filled) : NULL;
+    bool ok = numbers && copy_numbers(numbers, columns, row);
+    Py_XDECREF(numbers);
+    Py_XDECREF(filled);
+    return ok;
+}
+
 static bool copy_rows(PyObject *items, const char *name, tensor *out) {
-    bool nested = PyTuple_Size(items) > 0 && is_list(PyTuple_GetItem(items, 0));
+    bool nested = PyTuple_Size(items) > 0 && is_row(PyTuple_GetItem(items, 0));
     Py_ssize_t columns = PySequence_Size(nested ? PyTuple_GetItem(items, 0) : items);
     if (columns < 0) return false;
     out->device.type = DL_CPU;
@@ -241,7 +287,7 @@ bool check_device(const char *name, const tensor *array) {
 
 bool borrow_floats(PyObject *object, const char *name, tensor *out) {
     if (is_list(object)) return copy_list(object, name, out) && check_device(name, out);
-    if (!borrow_tensor(object, name, out) || !check_device(name, out)) return false;
+    if (!borrow_filled(object, name, -INFINITY, out)) return false;
     return has_dtype(out, DL_FLOAT, 32) || has_dtype(out, DL_FLOAT, 16) ||
            has_dtype(out, DL_BFLOAT, 16) ||
            refuse_dtype(name, "float32, float16 or bfloat16", out->dtype,
@@ -253,12 +299,35 @@ tokdraw_dtype float_dtype(const tensor *floats) {
     return floats->dtype.bits == 16 ? TOKDRAW_F16 : TOKDRAW_F32;
 }
 
-bool borrow_mask(PyObject *object, tensor *out) {
-    if (!borrow_tensor(object, "a mask", out) || !check_device("a mask", out)) return false;
+/* A mask may be longer than its row needs, as for a padded vocabulary. But one that has about an
+ * entry for each token, all 0 or 1, holds flags and not bits. A device's entries cannot be seen. */
+static bool holds_flags(const tensor *mask, size_t tokens) {
+    size_t entry_size = mask->dtype.bits / 8, needed = (tokens + 31) / 32 * 4 / entry_size;
+    if (!tokens || !mask->rows || mask->columns <= needed || 2 * mask->columns < tokens)
+        return false;
+    for (size_t row = 0; !mask->stream && row < mask->rows; row++) {
+        const char *entries = mask->data + (Py_ssize_t)row * mask->row_stride;
+        for (size_t i = 0; i < mask->columns; i++) {
+            uint32_t entry = 0;
+            if (entry_size == 1) entry = (unsigned char)entries[i];
+            if (entry_size == 4) memcpy(&entry, entries + 4 * i, 4);
+            if (entry > 1) return false;
+        }
+    }
+    return true;
+}
+
+bool borrow_mask(PyObject *object, size_t tokens, tensor *out) {
+    if (!borrow_filled(object, "a mask", 0, out)) return false;
     bool is_bytes = PyBytes_Check(object) || PyByteArray_Check(object);
     if (!is_bytes && !has_dtype(out, DL_INT, 32) && !has_dtype(out, DL_UINT, 32))
         return refuse_dtype("a mask", "bits in int32, uint32 or bytes", out->dtype,
                             "tokdraw.pack_mask makes one from token ids");
+    if (holds_flags(out, tokens))
+        return raise_status(TOKDRAW_BAD_INPUT,
+                            "a mask holds a bit for each token, and this one has %zu entries for "
+                            "%zu tokens; tokdraw.pack_mask makes one from token ids",
+                            out->columns, tokens);
 
     bool whole_words = !is_bytes || out->columns % 4 == 0;
     if (is_bytes) out->columns /= 4;

@@ -31,11 +31,12 @@ typedef struct tensor {
 /* An array of any type on any device, by the buffer protocol or DLPack. */
 bool borrow_tensor(PyObject *object, const char *name, tensor *out);
 
-/* f32, f16 or bf16, where `stream` says. Lists of numbers are copied. */
+/* f32, f16 or bf16, where `stream` says. Lists, of numbers or of rows, are copied. */
 bool borrow_floats(PyObject *object, const char *name, tensor *out);
 
-/* Aligned 32-bit words, where `stream` says, from integers of that width or from bytes. */
-bool borrow_mask(PyObject *object, tensor *out);
+/* Aligned 32-bit words, where `stream` says, from integers of that width or from bytes. `tokens` is
+ * the length of the row that it is for, or 0 if that is not known. */
+bool borrow_mask(PyObject *object, size_t tokens, tensor *out);
 
 void release_tensor(tensor *borrowed);
 

@@ -56,10 +56,11 @@ static tokdraw_vocab *build_from_tokens(tokdraw_vocab_spec spec, PyObject *token
 }
 
 static PyObject *vocab_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"tokens", "end_ids", "special_ids", NULL};
+    static char *names[] = {"tokens", "end_ids", "special_ids", "drops_first_space", NULL};
     PyObject *tokens = NULL, *end_ids = NULL, *special_ids = NULL;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O|$OO:Vocab", names, &tokens, &end_ids,
-                                     &special_ids))
+    int drops_first_space = 0;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O|$OOp:Vocab", names, &tokens, &end_ids,
+                                     &special_ids, &drops_first_space))
         return NULL;
     Vocab *self = (Vocab *)new_object(type);
     if (!self) return NULL;
@@ -71,16 +72,23 @@ static PyObject *vocab_new(PyTypeObject *type, PyObject *arguments, PyObject *ke
         spec.end_count = ends.count;
         spec.special_ids = specials.ids;
         spec.special_count = specials.count;
+        spec.drops_first_space = drops_first_space;
         self->vocab = build_from_tokens(spec, tokens);
+    }
+    if (self->vocab) {
+        self->keywords = Py_BuildValue("{sNsNsO}", names[1], new_id_list(ends.ids, ends.count),
+                                       names[2], new_id_list(specials.ids, specials.count),
+                                       names[3], drops_first_space ? Py_True : Py_False);
     }
     PyMem_Free(ends.ids);
     PyMem_Free(specials.ids);
-    if (!self->vocab) Py_CLEAR(self);
+    if (!self->keywords) Py_CLEAR(self);
     return (PyObject *)self;
 }
 
 static void vocab_dealloc(Vocab *self) {
     tokdraw_vocab_free(self->vocab);
+    Py_XDECREF(self->keywords);
     free_object((PyObject *)self);
 }
 
@@ -100,12 +108,14 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_new, vocab_new},
-    {Py_tp_dealloc, vocab_dealloc},
-    {Py_tp_methods, methods},
-    {Py_mp_length, vocab_length},
+static PyMemberDef members[] = {
+    {"_keywords", T_OBJECT, offsetof(Vocab, keywords), READONLY, NULL},
     {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, vocab_new},   {Py_tp_dealloc, vocab_dealloc}, {Py_tp_methods, methods},
+    {Py_tp_members, members}, {Py_mp_length, vocab_length},   {0},
 };
 
 PyType_Spec vocab_spec = {"tokdraw._core.Vocab", sizeof(Vocab), 0,

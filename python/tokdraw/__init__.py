@@ -25,6 +25,7 @@ from ._core import (
 )
 from ._cuda import CudaContext
 from ._sample import pack_mask, sample
+from ._seeds import seeds
 from ._settings import Params, Sampler, SettingsWarning
 from ._table import DIALECTS, PARAMETERS, Parameter
 from ._vocab import Vocab
@@ -58,4 +59,5 @@ __all__ = [
     "Vocab",
     "pack_mask",
     "sample",
+    "seeds",
 ]

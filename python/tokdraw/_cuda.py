@@ -72,6 +72,10 @@ class CudaContext:
                 "source with TOKDRAW_CUDA=ON in the environment"
             )
         self._cuda = _core.Cuda(-1 if device is None else operator.index(device))
+        self._device = device
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._device,)
 
     def enqueue(
         self,

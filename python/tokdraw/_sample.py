@@ -1,14 +1,16 @@
 """Sampling in one call."""
 
 import functools
+import itertools
 import operator
 import threading
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, SupportsIndex
 
 from . import _core, _cuda
-from ._core import BadInputError, Context, Sequence
+from ._core import BadInputError, BadParameterError, Context, Sequence
+from ._seeds import warn_of_shared_noise
 from ._settings import Params, Preset, warn_about
 from ._table import takes_settings
 
@@ -41,6 +43,17 @@ def _one_for_each(name: str, values: Iterable[Any], rows: int) -> list[Any]:
     return values
 
 
+def is_many(value: Any) -> bool:
+    """Whether a seed or a choice index is given for each row."""
+    return isinstance(value, (list, tuple, range, Iterator)) or getattr(value, "ndim", 0) > 0
+
+
+def listed(per_row: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    if isinstance(per_row, Mapping):
+        raise TypeError("per_row must be a list with a dict for each row, not one dict")
+    return list(per_row)
+
+
 def settings_by_row(
     rows: int, settings: dict[str, Any], per_row: Iterable[Mapping[str, Any]] | None
 ) -> list[dict[str, Any]]:
@@ -48,13 +61,13 @@ def settings_by_row(
     own: list[dict[str, Any]] = [{} for _ in range(rows)]
     for name in ("seed", "choice_index"):
         value: Any = settings.get(name)
-        if isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0:
-            for row, item in zip(own, _one_for_each(name, settings.pop(name), rows), strict=True):
+        if is_many(value):
+            del settings[name]
+            values = itertools.islice(value, rows) if isinstance(value, Iterator) else value
+            for row, item in zip(own, _one_for_each(name, values, rows), strict=True):
                 row[name] = item
-    if isinstance(per_row, Mapping):
-        raise TypeError("per_row must be a list with a dict for each row, not one dict")
     if per_row is not None:
-        for row, given in zip(own, _one_for_each("per_row", per_row, rows), strict=True):
+        for row, given in zip(own, _one_for_each("per_row", listed(per_row), rows), strict=True):
             row.update(given)
     return own
 
@@ -62,9 +75,9 @@ def settings_by_row(
 def _ids_by_row(name: str, ids: Any, rows: int) -> list[Any]:
     """One list for every row, or a list for each."""
     ids = ids.tolist() if hasattr(ids, "tolist") else ids
-    if isinstance(ids, (list, tuple)) and ids:
-        first = ids[0]
-        if isinstance(first, (list, tuple, range)) or getattr(first, "ndim", 0) > 0:
+    if isinstance(ids, Iterable) and not isinstance(ids, (str, bytes)):
+        ids = list(ids)  # an iterator would serve only the first row
+        if ids and isinstance(ids[0], Iterable) and getattr(ids[0], "ndim", 1) > 0:
             return _one_for_each(name, ids, rows)
     return [ids] * rows
 
@@ -116,14 +129,18 @@ def sample(
 
     In a batch, `prompt`, `output`, `mask`, `seed` and `choice_index` are each one value for all
     rows or a list with one for each, and `per_row` holds each row's own settings. A row draws what
-    it would draw alone.
+    it would draw alone, so rows with one seed share their noise: see `seeds`.
     """
     device = _cuda.cuda_device(logits) if _cuda.BUILT else None
     plain = output is None and mask is None and per_row is None and vocab is None
     if device is None and plain and preset is None and dialect is None:
-        token = _thread_context()._try_one_call(logits, prompt, settings)
-        if token is not None:
-            return token
+        try:
+            token = _thread_context()._try_one_call(logits, prompt, settings)
+            if token is not None:
+                return token
+        except BadParameterError:
+            if not isinstance(settings.get("seed"), Iterator):
+                raise
 
     context = _thread_context() if device is None else _cuda.thread_context(device)
     rows, columns = _core.shape(logits) if device is None else _cuda.shape(logits)
@@ -132,6 +149,8 @@ def sample(
     if rows is None:
         if per_row is not None:
             raise BadInputError("per_row needs a batch, and these logits have one dimension")
+        if isinstance(settings.get("seed"), Iterator):
+            settings |= settings_by_row(1, {"seed": settings["seed"]}, None)[0]
         sequence = _start(_compile(vocab, preset, dialect, settings), prompt, output)
         return context.next(logits, sequence, mask)
 
@@ -142,8 +161,9 @@ def sample(
         for row in own
     ]
     prompts, outputs = _ids_by_row("prompt", prompt, rows), _ids_by_row("output", output, rows)
-    results = context.sample(logits, map(_start, samplers, prompts, outputs), masks=mask)
-    return [result.token for result in results]
+    sequences = list(map(_start, samplers, prompts, outputs))
+    warn_of_shared_noise(zip(sequences, own, strict=True), steps=1)
+    return [result.token for result in context.sample(logits, sequences, masks=mask)]
 
 
 def pack_mask(allowed: Iterable[SupportsIndex]) -> bytes:

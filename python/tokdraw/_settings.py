@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from . import _core
 from ._json import encode_setting
+from ._pickling import Immutable, make_params, make_sampler
 from ._presets import FilePath, read_preset
 from ._table import takes_settings
 
@@ -45,6 +46,13 @@ class Params(_core.Params):
             self._add_source(settings, "keywords")
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (
+            make_params,
+            (type(self), self._dialect, self._calls),
+            getattr(self, "__dict__", None),
+        )
+
     def load_preset(self, preset: Preset) -> None:
         """Adds a preset: the path of a JSON, YAML or Ollama file, or its contents as a mapping.
 
@@ -69,7 +77,7 @@ class Params(_core.Params):
         return report
 
 
-class Sampler(_core.Sampler):
+class Sampler(Immutable, _core.Sampler):
     """Settings checked and compiled against a vocabulary. Immutable, so threads may share it."""
 
     __slots__ = ()
@@ -92,3 +100,7 @@ class Sampler(_core.Sampler):
         self = _core.Sampler.__new__(cls, vocab, params)
         warn_about(self.warnings)
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = (type(self), self.vocab, self._dialect, self._calls)
+        return make_sampler, arguments, getattr(self, "__dict__", None)

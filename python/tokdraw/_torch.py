@@ -12,7 +12,7 @@ class Drawer:
     """Draws from torch logits: on their GPU if it can, else from a copy on the host."""
 
     def __init__(self) -> None:
-        self._context = Context()
+        self.context = Context()
         self._failed_devices: set[int] = set()
 
     def draw(
@@ -67,7 +67,7 @@ class Drawer:
             if masks is not None:
                 masks = [mask.cpu() if isinstance(mask, torch.Tensor) else mask for mask in masks]
         wanted = logprobs is not None
-        results = self._context.sample(logits, sequences, rows=read, masks=masks, logprobs=wanted)
+        results = self.context.sample(logits, sequences, rows=read, masks=masks, logprobs=wanted)
         for row, result in zip(rows, results, strict=True):
             if logprobs is not None and result.error is None:
                 logprobs[row] = torch.frombuffer(result.logprobs, dtype=torch.float32)

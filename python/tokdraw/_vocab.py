@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from . import _core
 from ._core import BadInputError
+from ._pickling import Immutable, make_vocab
 
 _BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 
@@ -31,19 +32,24 @@ def _flatten(decoder: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
 def _piece_reader(backend: Any) -> Callable[[str], bytes]:
     """A function from a token's spelling to the bytes that it adds to a text."""
     state = json.loads(backend.decoder.__getstate__()) if backend.decoder else None
-    kinds = {step["type"] for step in _flatten(state)}
+    steps = list(_flatten(state))
+    kinds = {step["type"] for step in steps}
     alphabet = _byte_level_alphabet()
+    word_end = getattr(backend.model, "end_of_word_suffix", None)
+    word_end = word_end or next((step["suffix"] for step in steps if "suffix" in step), None)
 
     # Decoders treat the start of a text specially, so a token is decoded after another.
     def by_decoding(piece: str) -> bytes:
         if backend.decoder is None:
-            return b" " + piece.encode()
+            return piece.encode() if word_end else b" " + piece.encode()
         lead = backend.decoder.decode(["a"])
         text: str = backend.decoder.decode(["a", piece])
         return text.removeprefix(lead).encode()
 
     # Decoding cannot give a token that is only a part of a character.
     def read(piece: str) -> bytes:
+        if word_end and piece.endswith(word_end):
+            return read(piece.removesuffix(word_end)) + b" "
         if "ByteLevel" in kinds and all(character in alphabet for character in piece):
             return bytes(alphabet[character] for character in piece)
         if "ByteFallback" in kinds and (match := _BYTE_PIECE.fullmatch(piece)):
@@ -53,15 +59,28 @@ def _piece_reader(backend: Any) -> Callable[[str], bytes]:
     return read
 
 
-class Vocab(_core.Vocab):
-    """Vocab(tokens, *, end_ids=None, special_ids=None)
+def _drops_first_space(tokenizer: Any, texts: list[bytes]) -> bool:
+    """Tried on a word, since a decoder's steps and the class around it can each drop the space."""
+    for token, text in enumerate(texts):
+        if text.startswith(b" ") and text[1:].isalpha():
+            return not tokenizer.decode([token]).startswith(" ")
+    return False
+
+
+class Vocab(Immutable, _core.Vocab):
+    """Vocab(tokens, *, end_ids=None, special_ids=None, drops_first_space=False)
 
     `tokens` is a size, or each token's text as bytes or a string. Sequence.text, `stop`, `choices`
     and string breakers need the texts. End tokens finish a generation, and the text hides special
-    ones. Immutable, so threads may share it.
+    ones. `drops_first_space` says that the decoder drops a space that starts a text, as
+    SentencePiece's does. Immutable, so threads may share it.
     """
 
     __slots__ = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        tokens = len(self) if self.text(0) is None else list(map(self.text, range(len(self))))
+        return make_vocab, (type(self), tokens, self._keywords), getattr(self, "__dict__", None)
 
     @classmethod
     def from_tokenizer(
@@ -81,10 +100,12 @@ class Vocab(_core.Vocab):
         pieces = backend.get_vocab(with_added_tokens=True)
         if size is None:
             size = max(pieces.values(), default=-1) + 1
+        # Whisper's timestamps are not marked as special, but its decode hides them too.
         special = {
             token: added.content
             for token, added in backend.get_added_tokens_decoder().items()
-            if added.special and token < size
+            if token < size
+            and (added.special or (added.content.strip() and not tokenizer.decode([token])))
         }
 
         read = _piece_reader(backend)
@@ -95,4 +116,5 @@ class Vocab(_core.Vocab):
         if end_ids is None:
             end = getattr(tokenizer, "eos_token_id", None)
             end_ids = [] if end is None else [end]
-        return cls(texts, end_ids=end_ids, special_ids=special)
+        drops = _drops_first_space(tokenizer, texts)
+        return cls(texts, end_ids=end_ids, special_ids=special, drops_first_space=drops)

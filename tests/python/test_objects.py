@@ -231,3 +231,10 @@ def test_guidance(rows):
         Context().guide(rows[0], rows[1, :9], 1.5)
     with pytest.raises(TypeError, match="same dtype"):
         Context().guide(rows[0], rows[1].half(), 1.5)
+
+
+def test_a_finished_sequence_still_answers_queries():
+    sequence = tokdraw.Sequence(tokdraw.Sampler(tokdraw.Vocab(2), max_tokens=0))
+    result = tokdraw.Context().sample([0.0, 0.0], sequence, queries=[1])
+    assert result.queries == [(1, pytest.approx(-0.693147))]
+    assert isinstance(result.error, tokdraw.FinishedError)

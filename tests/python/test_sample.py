@@ -5,6 +5,7 @@ import inspect
 import math
 import pickle
 import pydoc
+import warnings
 
 import numpy as np
 import pytest
@@ -67,6 +68,55 @@ def test_prompt_and_output_are_the_history():
     for prompts in ([[0], [1]], torch.tensor([[0], [1]]), [np.array([0]), np.array([1, 2])]):
         assert tokdraw.sample([logits] * 2, prompts, temperature=0, rep_pen=2) == [1, 0]
     assert tokdraw.sample([logits] * 2, [0, 1], temperature=0, rep_pen=2) == [2, 2]
+
+
+@pytest.mark.parametrize("name", ["prompt", "output"])
+def test_an_iterator_is_every_rows_history(name):
+    def sample(ids):
+        return tokdraw.sample([[0.0, 1.0, 1.5]] * 3, **{name: ids}, temperature=0, rep_pen=9)
+
+    assert sample(map(int, ["2"])) == [1, 1, 1]
+    assert sample(iter([[2], [1], [2]])) == [1, 2, 1]
+    assert sample([iter([2]), iter([]), map(int, "2")]) == [1, 2, 1]
+    with pytest.raises(TypeError, match=r"token.* must be an integer, not str"):
+        sample([[2], ["2"], [2]])
+
+
+def test_an_error_within_an_iterator_is_the_callers_own():
+    broken = (len(each) for each in [None])
+    with pytest.raises(TypeError, match="NoneType"):
+        tokdraw.sample([1.0], broken)
+    with pytest.raises(TypeError, match="NoneType"):
+        tokdraw.Context().sample([[1.0]], (len(each) for each in [None]))
+
+
+def test_one_seed_for_a_batch_keeps_its_tokens_and_warns():
+    flat = np.zeros((3, 1000), np.float32)
+    with pytest.warns(tokdraw.SettingsWarning, match=r"seed=tokdraw.seeds\(5\)"):
+        assert tokdraw.sample(flat, seed=5) == [tokdraw.sample(flat[0], seed=5)] * 3
+    with warnings.catch_warnings(action="error"):
+        tokdraw.sample(flat)
+        tokdraw.sample(flat, seed=[5, 5, 5])
+        tokdraw.sample(flat, seed=5, temperature=0)
+        tokdraw.sample(flat, seed=5, choice_index=range(3))
+        tokdraw.sample(flat, [[], [1], [1, 1]], seed=5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_seeds_gives_each_row_its_own_however_the_rows_are_batched():
+    flat = np.zeros((6, 100_000), np.float32)
+    whole = tokdraw.sample(flat, seed=tokdraw.seeds(1))
+    seeds = tokdraw.seeds(1)
+    first = tokdraw.sample(flat[0], seed=seeds)
+    assert [
+        first,
+        *tokdraw.sample(flat[:2], seed=seeds),
+        *tokdraw.sample(flat[:3], seed=seeds),
+    ] == whole
+    assert len({*whole, *tokdraw.sample(flat, seed=tokdraw.seeds(2))}) == 12
+    assert next(tokdraw.seeds(1)) == 0x1E3779B97F4A7C15  # seeded results depend on it
+    with pytest.raises(tokdraw.BadInputError, match="seed must have one entry for each of 6"):
+        tokdraw.sample(flat, seed=iter([1]))
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ import pytest
 import tokdraw
 import torch
 
+pytestmark = pytest.mark.filterwarnings("ignore:rows that share one seed")
+
 SETTINGS = {"temperature": 3.0, "seed": 5}
 
 
@@ -197,3 +199,41 @@ def test_wrong_masks_are_explained(mask, error, message):
 def test_a_build_without_cuda_says_how_to_get_it():
     with pytest.raises(tokdraw.UnavailableError, match="TOKDRAW_CUDA=ON"):
         tokdraw.CudaContext()
+
+
+@pytest.mark.parametrize("entries", [4, 1000, 990])
+@pytest.mark.parametrize("kind", [np.int32, np.uint32, bytes, torch.from_numpy])
+def test_a_flag_for_each_token_is_not_read_as_bits(entries, kind):
+    entries = 8 if kind is bytes and entries == 4 else entries  # four bytes are one word
+    flags = np.arange(entries, dtype=np.int32) % 2
+    mask = bytes(flags.tolist()) if kind is bytes else kind(flags)
+    logits = np.zeros((2, 1000 if entries > 8 else entries), np.float32)
+    for given in (mask, [None, mask]):
+        with pytest.raises(tokdraw.BadInputError, match=f"{entries} entries.*pack_mask"):
+            tokdraw.sample(logits, mask=given)
+
+
+def test_a_mask_may_be_longer_than_its_row():
+    assert tokdraw.sample([0.0] * 4, mask=tokdraw.pack_mask([2, 900])) == 2
+    assert tokdraw.sample([0.0] * 1000, mask=tokdraw.pack_mask([32, 2048])) == 32
+
+
+def test_masked_entries_are_banned():
+    logits = np.ma.array(np.float32([3, 2, 1]), mask=[1, 0, 0])
+    assert tokdraw.sample(logits, temperature=0) == 1
+    assert tokdraw.sample(np.ma.stack([logits] * 2), temperature=0) == [1, 1]
+    assert tokdraw.sample([logits, logits.astype(float)], temperature=0) == [1, 1]
+    assert logits.data[0] == 3
+    words = np.ma.array(np.int32([-1, 2]), mask=[1, 0])
+    assert tokdraw.sample([0.0] * 64, mask=words) == 33
+
+
+def test_a_list_of_rows(rows):
+    half = rows[2].half()
+    listed = [rows[0].numpy(), rows[1], half, rows[3].double().numpy(), rows[4].tolist()]
+    listed[1] = rows[1].clone().requires_grad_()
+    expected = [tokdraw.sample(row, **SETTINGS) for row in (*rows[:2], half, *rows[3:5])]
+    assert tokdraw.sample(listed, temperature=3.0, seed=[5] * 5) == expected
+    assert tokdraw.sample(list(torch.tensor([1.0, 3.0, 2.0])), temperature=0) == 1
+    with pytest.raises(tokdraw.BadInputError, match="every row"):
+        tokdraw.sample([rows[0], rows[1, :9]])

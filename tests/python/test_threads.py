@@ -1,6 +1,8 @@
 """Objects shared between Python threads, rightly and wrongly."""
 
 import contextlib
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -112,3 +114,19 @@ def test_a_call_keeps_its_arguments_alive():
         for _ in range(10):
             results = context.sample(ROWS, shared, masks=[bytearray(mask) for _ in range(16)])
             assert {result.token for result in results} == {expected}
+
+
+def test_a_context_survives_fork():
+    script = """
+import os, sys, tokdraw
+context, sampler = tokdraw.Context(threads=3), tokdraw.Sampler(tokdraw.Vocab(99))
+sequences = [tokdraw.Sequence(sampler, seed=seed) for seed in range(8)]
+draw = lambda: [result.token for result in context.sample([[0.0] * 99] * 8, sequences)]
+before = draw()
+if os.fork() == 0:
+    same = draw() == before
+    del context
+    sys.exit(0 if same else 1)
+assert os.wait()[1] == 0 and draw() == before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)

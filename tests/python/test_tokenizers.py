@@ -8,8 +8,8 @@ from transformers import AutoTokenizer
 TEXT = "Hello, naïve world!\n\t 你好 🙂 it's <b>done</b> ."
 
 
-def text_of(vocab, tokens, **settings):
-    sequence = tokdraw.Sequence(tokdraw.Sampler(vocab, **settings))
+def text_of(vocab, tokens, prompt=(), **settings):
+    sequence = tokdraw.Sequence(tokdraw.Sampler(vocab, **settings), prompt)
     for token in tokens:
         sequence.accept(token)
     sequence.finish()
@@ -54,6 +54,54 @@ def test_sentencepiece_with_byte_fallback():
     vocab = tokdraw.Vocab.from_tokenizer(tokenizer)
     assert vocab.text(258) == b" w"
     assert text_of(vocab, tokenizer.encode(TEXT).ids) == TEXT
+    assert text_of(vocab, [258, 258]) == tokenizer.decode([258, 258]) == "w w"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "google/flan-t5-small",
+        "FacebookAI/xlm-roberta-base",
+        "google-bert/bert-base-uncased",
+        "openai-community/gpt2",
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "openai/whisper-tiny",
+    ],
+)
+def test_a_fresh_text_is_the_tokenizers_and_a_continuation_keeps_its_space(name):
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    vocab = tokdraw.Vocab.from_tokenizer(tokenizer)
+    prompt = tokenizer.encode("it is", add_special_tokens=False)
+    for text in (" unbelievably cold, today.", "no"):
+        tokens = tokenizer.encode(text)
+        decoded = tokenizer.decode(tokens, skip_special_tokens=True)
+        assert text_of(vocab, tokens, ignore_eos=True) == decoded
+        assert text_of(vocab, tokens, prompt, ignore_eos=True, fresh_text=True) == decoded
+        whole = tokenizer.decode(prompt + tokens, skip_special_tokens=True)
+        assert "it is" + text_of(vocab, tokens, prompt, ignore_eos=True) == whole
+
+
+def test_whispers_timestamps_are_hidden():
+    tokenizer = AutoTokenizer.from_pretrained("openai/whisper-tiny")
+    vocab = tokdraw.Vocab.from_tokenizer(tokenizer)
+    tokens = tokenizer.convert_tokens_to_ids(["<|0.00|>", "ĠHello", "<|1.50|>"])
+    assert text_of(vocab, tokens) == tokenizer.decode(tokens) == " Hello"
+    assert text_of(vocab, tokens, skip_special_tokens=False) == "<|0.00|> Hello<|1.50|>"
+
+
+@pytest.mark.parametrize("decoder", [decoders.BPEDecoder(), decoders.ByteLevel(), None])
+def test_a_suffix_that_ends_a_word_is_a_space(decoder):
+    pieces = {"un": 0, "done</w>": 1, "now</w>": 2}
+    tokenizer = Tokenizer(models.BPE(pieces, [], end_of_word_suffix="</w>"))
+    tokenizer.decoder = decoder
+    assert text_of(tokdraw.Vocab.from_tokenizer(tokenizer), [0, 1, 2]) == "undone now "
+
+
+def test_the_first_gpts_tokenizer():
+    tokenizer = AutoTokenizer.from_pretrained("openai-community/openai-gpt")
+    tokens = tokenizer.encode("unbelievably cold today")
+    text = text_of(tokdraw.Vocab.from_tokenizer(tokenizer), tokens)
+    assert text == tokenizer.decode(tokens) + " "
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ static bool set_distribution(batch *work, PyObject *object, const char *name, si
         return raise_status(TOKDRAW_BAD_INPUT, "%s must have a row of its own for each sequence",
                             name);
     for (size_t i = 0; i < work->call.count; i++) {
-        size_t size = batch_sequence(work, i)->vocab_size;
+        size_t size = vocab_size_of(batch_sequence(work, i));
         if (out->columns < size)
             return raise_status(TOKDRAW_BAD_INPUT, "%s has %zu columns, and the vocabulary has %zu",
                                 name, out->columns, size);
@@ -172,7 +172,7 @@ static PyObject *copy_words(const tensor *mask) {
 
 static PyObject *read_host_mask(PyObject *Py_UNUSED(nothing), PyObject *object) {
     tensor mask = {0};
-    PyObject *words = borrow_mask(object, &mask) ? copy_words(&mask) : NULL, *pair = NULL;
+    PyObject *words = borrow_mask(object, 0, &mask) ? copy_words(&mask) : NULL, *pair = NULL;
     if (words && mask.dimensions == 1) pair = Py_BuildValue("NO", words, Py_None);
     if (words && mask.dimensions == 2) pair = Py_BuildValue("Nn", words, (Py_ssize_t)mask.rows);
     release_tensor(&mask);
