@@ -1,7 +1,8 @@
 .PHONY: test-python test-install test-vllm bench-python
 
 test-python: ## test the Python package, the transformers adapter and their examples
-	@python=$$(scripts/python-env gguf jsonschema llguidance mypy) && \
+	@scripts/need espeak-ng
+	@python=$$(scripts/python-env gguf jsonschema llguidance mypy psutil) && \
 	    OMP_NUM_THREADS=1 "$$python" -m pytest -q tests/python
 
 test-install: ## install the Python package from a wheel, the sdist and a git URL

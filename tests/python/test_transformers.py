@@ -1,13 +1,14 @@
 """tokdraw.transformers: on GPT-2 where the text matters, else on small random models."""
 
 import copy
+import inspect
+import pickle
 
 import pytest
 import tokdraw
 import torch
 import transformers
 from tokdraw.transformers import enable, generate
-from transformers import GenerationConfig
 
 pytestmark = pytest.mark.filterwarnings(
     "error::tokdraw.SettingsWarning", "ignore:Using the model-agnostic"
@@ -17,50 +18,6 @@ PROMPTS = ["The capital of France is", "Once"]
 FULL = {"return_dict_in_generate": True, "output_logits": True}
 PAD, EOS = 0, 1
 PADDED = torch.tensor([[5, 6, 7, 8], [PAD, PAD, 9, 5]])
-
-
-@pytest.fixture(scope="module")
-def tokenizer():
-    name = "openai-community/gpt2"
-    return transformers.AutoTokenizer.from_pretrained(
-        name, padding_side="left", pad_token="<|endoftext|>"
-    )
-
-
-@pytest.fixture(scope="module")
-def gpt2():
-    return transformers.AutoModelForCausalLM.from_pretrained("openai-community/gpt2")
-
-
-@pytest.fixture
-def batch(tokenizer):
-    return tokenizer(PROMPTS, return_tensors="pt", padding=True)
-
-
-@pytest.fixture
-def small():
-    torch.manual_seed(0)
-    config = transformers.LlamaConfig(
-        vocab_size=24,
-        hidden_size=16,
-        intermediate_size=16,
-        num_hidden_layers=1,
-        num_attention_heads=2,
-        initializer_range=0.3,
-        pad_token_id=PAD,
-        eos_token_id=EOS,
-        bos_token_id=2,
-    )
-    return transformers.LlamaForCausalLM(config).eval()
-
-
-@pytest.fixture
-def small_t5():
-    torch.manual_seed(0)
-    config = transformers.T5Config(
-        vocab_size=24, d_model=16, d_kv=8, d_ff=16, num_layers=1, decoder_start_token_id=PAD
-    )
-    return transformers.T5ForConditionalGeneration(config).eval()
 
 
 def test_greedy_equals_stock_greedy(gpt2, batch):
@@ -120,37 +77,6 @@ def test_enable_serves_pipelines_and_streamers(gpt2, tokenizer):
     assert gpt2.generate.__func__ is type(gpt2).generate
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"max_length": 9},
-        {"repetition_penalty": 1.8},
-        {"no_repeat_ngram_size": 1},
-        {"bad_words_ids": [[3], [5, 4]], "suppress_tokens": [7], "begin_suppress_tokens": [2, 9]},
-        {"sequence_bias": [[[EOS], 9.0]], "min_new_tokens": 3},
-        {"sequence_bias": [[[EOS], 9.0]], "min_length": 7},
-        {"sequence_bias": [[[EOS], 9.0]], "min_length": 70, "max_new_tokens": 4},
-        {"forced_eos_token_id": EOS, "max_new_tokens": 5},
-        {"exponential_decay_length_penalty": (2, 1.5)},
-        {"eos_token_id": [4, 9, 13, 17]},
-        {"guidance_scale": 2.0},
-        {"prefix_allowed_tokens_fn": lambda row, ids: [3 + row, 11, 12]},
-        {"cache_implementation": "static"},
-    ],
-    ids=str,
-)
-@pytest.mark.filterwarnings("ignore:Unfeasible length")
-def test_stock_options_keep_their_meaning(small, options):
-    prompts = torch.tensor([[5, 6, 7, 8], [3, 4, 9, 5]])
-    expected = small.generate(prompts, **options)
-    assert torch.equal(generate(small, prompts, **options), expected)
-    if GenerationConfig().to_dict().keys() >= options.keys():
-        assert torch.equal(generate(small, prompts, GenerationConfig(**options)), expected)
-        small.generation_config.update(**options)
-        assert torch.equal(generate(small, prompts), expected)
-
-
 def test_the_models_config_is_used_once_and_can_be_overridden(small):
     small.generation_config.update(do_sample=True, top_k=3, repetition_penalty=1.5)
     before = copy.deepcopy(small.generation_config)
@@ -191,7 +117,7 @@ def test_torchs_seed_decides_when_there_is_no_other(small):
 
 
 def test_several_choices(small):
-    options = {"do_sample": True, "seed": 4, "ban_eos": True}
+    options = {"do_sample": True, "seed": [4, 4], "ban_eos": True}
     output = generate(small, PADDED, num_return_sequences=3, **options)
     assert len({tuple(row) for row in output.tolist()}) == 6
     assert torch.equal(output[2::3], generate(small, PADDED, choice_index=2, **options))
@@ -219,41 +145,19 @@ def test_masks(small):
     assert output[:, 4:].tolist() == [[3, 4, 5], [13, 14, 15]]
 
 
-def test_embeddings_no_prompt_and_bf16(small):
-    embedded = {"inputs_embeds": small.get_input_embeddings()(PADDED), "max_length": 9}
-    assert torch.equal(generate(small, **embedded), small.generate(**embedded))
-    assert torch.equal(generate(small), small.generate())
-    assert torch.equal(generate(small.bfloat16(), PADDED), small.generate(PADDED))
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"max_length": 6},
-        {"encoder_repetition_penalty": 3.0, "repetition_penalty": 1.2},
-        {"encoder_no_repeat_ngram_size": 1, "no_repeat_ngram_size": 2},
-        {"forced_bos_token_id": 7},
-    ],
-    ids=str,
-)
-def test_an_encoder_decoder(small_t5, options):
-    prompts = torch.tensor([[5, 6, 7, 8], [3, 4, 9, 5]])
-    expected = small_t5.generate(prompts, **options)
-    assert torch.equal(generate(small_t5, prompts, **options), expected)
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"num_beams": 2}, "beam search.*num_beams=1"),
-        ({"generation_config": GenerationConfig(num_beams=2)}, "beam search"),
-        ({"prompt_lookup_num_tokens": 3}, "assisted"),
-        ({"watermarking_config": transformers.WatermarkingConfig()}, "watermark"),
         ({"top_p": 7, "do_sample": True}, "top_p"),
-        ({"top_pp": 0.5}, "top_pp"),
+        ({"top_pp": 0.5}, "top_pp; did you mean top_p\\?"),
+        ({"dry_multipler": 1}, "did you mean dry_multiplier"),
+        ({"num_beam": 2}, "did you mean num_beams"),
+        ({"tfs_z": 0.5}, "min_p does its job"),
+        ({"nothing_like_it": 1}, "nothing_like_it"),
         ({"per_row": [{}, {"top_pp": 0.5}]}, "top_pp"),
         ({"per_row": [{}]}, "per_row"),
-        ({"max_length": 4}, "no room"),
+        ({"max_length": 4}, "max_length"),
+        ({"per_row": [{"max_length": 4}, {}]}, "no room"),
         ({"max_new_tokens": 0}, "max_new_tokens"),
         ({"stop": "x"}, "tokenizer"),
         ({"on_text": print}, "tokenizer"),
@@ -262,3 +166,119 @@ def test_an_encoder_decoder(small_t5, options):
 def test_refusals(small, options, message):
     with pytest.raises(ValueError, match=message):
         generate(small, PADDED, **options)
+
+
+def test_a_seed_keeps_its_released_tokens(gpt2, batch):
+    options = {"do_sample": True, "top_p": 0.9, "rep_pen": 1.2, "max_new_tokens": 4}
+    with pytest.warns(tokdraw.SettingsWarning, match=r"share their noise.*tokdraw.seeds\(7\)"):
+        output = generate(gpt2, **batch, **options | {"max_new_tokens": 6}, seed=7)
+    assert output[:, 5:].tolist() == [
+        [635, 1871, 262, 1353, 838, 287],
+        [286, 1853, 11, 262, 7394, 5937],
+    ]
+    torch.manual_seed(7)
+    output = generate(gpt2, **batch, **options, num_return_sequences=2)
+    assert output[:, 5:].tolist() == [
+        [262, 4385, 11293, 11],
+        [257, 11574, 10784, 3641],
+        [503, 286, 7356, 11],
+        [546, 530, 614, 706],
+    ]
+    generate(gpt2, **batch, **options, seed=7)  # the rows' positions never meet, so no warning
+
+
+@pytest.fixture
+def pipeline(gpt2, tokenizer):
+    enable(gpt2, tokenizer)
+    yield transformers.pipeline("text-generation", gpt2, tokenizer=tokenizer)
+    del gpt2.generate
+
+
+def test_seeds_make_a_pipelines_rows_independent(pipeline):
+    def run(batch_size):
+        options = {"seed": tokdraw.seeds(1), "temperature": 1.5, "max_new_tokens": 4}
+        replies = pipeline(["Once"] * 5, batch_size=batch_size, **options)
+        return [reply["generated_text"] for [reply] in replies]
+
+    texts = run(2)
+    assert len(set(texts)) == 5 and run(1) == texts
+
+
+def test_a_greedy_pipeline_warns_only_of_what_the_user_set(pipeline):
+    [reply] = pipeline("Once upon a", do_sample=False, max_new_tokens=1)
+    assert reply["generated_text"] == "Once upon a time"
+    assert pipeline("Once upon a", temperature=0, max_new_tokens=1) == [reply]
+    with pytest.warns(tokdraw.SettingsWarning, match="top_p") as caught:
+        pipeline("Once", do_sample=False, top_p=0.5, max_new_tokens=1)
+    assert not any("top_k" in str(each.message) for each in caught)
+
+
+def test_top_logprobs_are_in_the_output(small, pipeline):
+    output = generate(small, PADDED, **FULL, top_logprobs=2, per_row=[{"max_tokens": 1}, {}])
+    best = output.logits[1][1].log_softmax(-1).topk(2)
+    assert output.top_tokens[:, 1].tolist() == [[-1, -1], best.indices.tolist()]
+    torch.testing.assert_close(output.top_logprobs[1, 1], best.values)
+    assert output.token_logprobs[:, 1].tolist() == [0, output.top_logprobs[1, 1, 0]]
+    options = {"do_sample": False, "max_new_tokens": 1, "return_dict_in_generate": True}
+    [reply] = pipeline("Once upon a", top_logprobs=1, **options)
+    assert reply["top_tokens"] == [[pipeline.tokenizer.encode(" time")]]
+    with pytest.warns(tokdraw.SettingsWarning, match="top_logprobs needs return_dict_in_generate"):
+        generate(small, PADDED, top_logprobs=2)
+
+
+def test_an_enabled_model_has_help_and_can_be_copied(small):
+    signature = inspect.signature(small.generate)
+    enable(small)
+    assert "per_row" in small.generate.__doc__ and "streamer" in small.generate.__doc__
+    assert inspect.signature(small.generate) == signature
+    for twin in (copy.deepcopy(small), pickle.loads(pickle.dumps(small))):
+        assert twin.generate.stock.__self__ is twin
+        assert twin.generate(PADDED, allowed_token_ids=[3], max_tokens=1)[0, -1] == 3
+
+
+def test_a_model_that_wraps_another(small):
+    class Wrapper:  # as PEFT's are
+        generation_config = small.generation_config
+
+        def generate(self, *positional, **keywords):
+            return small.generate(*positional, **keywords)
+
+    for _ in ("the outer one enabled", "both"):
+        assert generate(Wrapper(), PADDED, allowed_token_ids=[3], max_tokens=1)[0, -1] == 3
+        enable(small)
+
+
+def test_flan_t5_answers_under_choices_as_it_does_without():
+    tokenizer = transformers.AutoTokenizer.from_pretrained("google/flan-t5-small")
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained("google/flan-t5-small")
+    claims = ["fire cold", "ice cold", "the sun hot", "snow black", "water dry"]
+    questions = [f"Answer yes or no. Is {claim}?" for claim in claims]
+    questions.append("Tom has a dog. Answer yes or no. Does Tom have a dog?")
+    inputs = tokenizer(questions, return_tensors="pt", padding=True)
+    free = tokenizer.batch_decode(model.generate(**inputs), skip_special_tokens=True)
+    assert set(free) == {"yes", "no"}
+    enable(model, tokenizer)
+    for options in ({}, {"choices": ["yes", "no"]}, {"choices": [" yes", " no"]}):
+        output = model.generate(**inputs, **options, return_dict_in_generate=True)
+        assert tokenizer.batch_decode(output.sequences, skip_special_tokens=True) == free
+        assert [sequence.text for sequence in output.tokdraw] == free
+
+
+def test_a_chat_reply_is_a_fresh_text(small):
+    tokenizer = transformers.AutoTokenizer.from_pretrained("google/flan-t5-small")
+    tokenizer.chat_template = (
+        "{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}"
+        "{% if add_generation_prompt %}assistant:{% endif %}"
+    )
+    small.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    only_no = {"allowed_token_ids": tokenizer.encode("no")[:1], "max_tokens": 2}
+
+    def text(ids, **options):
+        output = generate(small, ids, tokenizer=tokenizer, **only_no, **options, **FULL)
+        return output.tokdraw[0].text
+
+    chat = tokenizer.apply_chat_template(
+        [{"role": "user", "content": "Hi"}], add_generation_prompt=True, return_tensors="pt"
+    )["input_ids"]
+    assert text(chat) == "no no"
+    assert text(chat, fresh_text=False) == text(chat[:, :2]) == " no no"

@@ -1,30 +1,35 @@
 """tokdraw's samplers and stop rules inside transformers' `generate`.
 
-The stock loop still runs the model. It decodes greedily from rows in which a logits processor has
-left only the token that tokdraw drew.
+The model's own `generate` prepares the inputs, the cache and the lengths, and calls back through
+`custom_generate` for each decoding loop. `_options` divides the arguments, `_loop` runs a loop, and
+`_hooks` is what acts at each step.
 """
 
 import functools
+import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import torch
-from transformers import LogitsProcessorList
+from transformers import GenerationMixin
 
-from .._core import BadInputError
 from .._settings import Preset
-from .._table import CANONICAL_NAMES
-from ._hooks import Draw, MaskFunction, Stop, TextFunction, starter
-from ._options import read_rows, refuse_unsupported, set_fields, stock_overrides
+from ._hooks import MaskFunction, TextFunction
+from ._loop import Loop
+from ._options import Options, explain_unknown, hand_over, own_loop, set_fields
 
 __all__ = ["enable", "generate"]
 
 
+def _positional_names(stock: Any) -> list[str]:
+    parameters = list(inspect.signature(stock).parameters.values())
+    if parameters[0].kind is inspect.Parameter.VAR_POSITIONAL:  # a wrapper, such as PEFT's
+        parameters = list(inspect.signature(GenerationMixin.generate).parameters.values())[1:]
+    return [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+
+
 def generate(
     model: Any,
-    inputs: torch.Tensor | None = None,
-    generation_config: Any = None,
-    *,
+    *positional: Any,
     tokenizer: Any = None,
     per_row: Iterable[Mapping[str, Any]] | None = None,
     mask: MaskFunction | None = None,
@@ -36,44 +41,61 @@ def generate(
     """`model.generate`, with every keyword of tokdraw.PARAMETERS.
 
     Each of these overrides the one before: the model's generation config, `generation_config`,
-    `preset`, the keywords, and the row's dict in `per_row`. `seed` may be a list with one for each
-    row; without one, torch.manual_seed decides.
+    `preset`, the keywords, and the row's dict in `per_row`. `seed` is one for all rows, a list, or
+    `tokdraw.seeds(n)`; without one, torch.manual_seed decides.
 
     `tokenizer` is needed for text: `stop`, `choices`, DRY's breakers and `on_text(row, delta)`.
     `mask(row, sequence)` returns the step's bit mask or None. With return_dict_in_generate=True,
     the output's `tokdraw` attribute holds each row's Sequence.
     """
-    if inputs is not None:
-        arguments["inputs"] = inputs
-    given_config = {} if generation_config is None else set_fields(generation_config)
-    config = set_fields(model.generation_config) | given_config
-    options = config | arguments
-    stock = {k: v for k, v in (given_config | arguments).items() if k not in CANONICAL_NAMES}
-    refuse_unsupported(options)
-    rows = read_rows(model, config, arguments, per_row, preset, dialect)
-    needs_text = on_text or any(row.plain.get("stop") or row.plain.get("choices") for row in rows)
-    if needs_text and tokenizer is None:
-        raise BadInputError("stop strings, choices and on_text need the tokenizer argument")
+    stock = getattr(model.generate, "stock", model.generate)
+    names = _positional_names(stock)[: len(positional)]
+    if len(names) < len(positional) or arguments.keys() & names:
+        raise TypeError(f"generate() got too many values for its positional arguments {names}")
+    arguments = dict(zip(names, positional, strict=True)) | arguments
+    if isinstance(arguments.get("custom_generate"), Loop):  # from an enabled model around this one
+        return stock(**arguments)
 
-    wants_dict = bool(options.get("return_dict_in_generate"))
-    keep_scores = wants_dict and bool(options.get("output_scores"))
-    draw = Draw(starter(model, options, rows, tokenizer), mask, on_text, keep_scores)
-    stock.update(
-        stock_overrides(model, options, rows),
-        logits_processor=LogitsProcessorList([*(stock.get("logits_processor") or []), draw]),
-        stopping_criteria=[Stop(draw, stock.get("stopping_criteria") or [])],
-    )
-    if tokenizer is not None and options.get("token_healing"):
-        stock["tokenizer"] = tokenizer
+    own = {"per_row": per_row, "preset": preset, "dialect": dialect, "mask": mask}
+    options = Options(model, stock, arguments, own | {"on_text": on_text})
+    known_tokenizer = getattr(model.generate, "tokenizer", None) if tokenizer is None else tokenizer
+    if cause := own_loop(model, options.given):
+        if not options.given.get("is_assistant"):  # a drafter's tokens are only guesses
+            hand_over(cause, options.tokdraw_only)
+        needed = options.given.keys() & {"stop_strings", "token_healing", "assistant_tokenizer"}
+        tokenizer = known_tokenizer if needed else tokenizer
+        return stock(**arguments, **({} if tokenizer is None else {"tokenizer": tokenizer}))
 
-    output = getattr(model.generate, "stock", model.generate)(**stock)
-    for row in range(len(draw.sequences)):
-        draw.finish(row)  # max_time may have ended it
-    if wants_dict:
-        output.tokdraw = draw.sequences
-    if draw.scores is not None:
-        output.scores = tuple(draw.scores[: len(output.scores)])
+    loop = Loop(options, known_tokenizer)
+    try:
+        output = stock(**options.for_stock(loop.lengths), custom_generate=loop)
+    except (TypeError, ValueError) as error:
+        if not loop.draws:
+            explain_unknown(model, stock, arguments, error)
+        raise
+    if not loop.draws:
+        hand_over(f"{type(model).__name__}.generate", options.tokdraw_only)
+    loop.add_to(output)
     return output
+
+
+def _batch_continuously(model: Any, method: str, *positional: Any, **arguments: Any) -> Any:
+    if hasattr(model.generate, "stock"):  # still enabled
+        stock = getattr(type(model), method)
+        given = inspect.signature(stock).bind_partial(model, *positional, **arguments).arguments
+        config = given.get("generation_config") or model.generation_config
+        own = {name: arguments.get(name) for name in Options.OWN}
+        only = Options.find_tokdraw_only(set_fields(config) | arguments, own)
+        if only or method == "init_continuous_batching":  # which generate_batch calls
+            hand_over("continuous batching (generate_batch)", only)
+    return getattr(type(model), method)(model, *positional, **arguments)
+
+
+def _replace(model: Any, name: str, stock: Any, replacement: Any, doc: str = "") -> None:
+    # A partial, unlike a closure, lets the model be copied and pickled.
+    replacement.__name__, replacement.__wrapped__ = name, stock
+    replacement.__doc__ = doc + (inspect.getdoc(stock) or "")
+    setattr(model, name, replacement)
 
 
 def enable(model: Any, tokenizer: Any = None) -> None:
@@ -81,6 +103,11 @@ def enable(model: Any, tokenizer: Any = None) -> None:
 
     `del model.generate` undoes it.
     """
-    replacement: Any = functools.partial(generate, model, tokenizer=tokenizer)
+    replacement: Any = functools.partial(generate, model)
     replacement.stock = getattr(model.generate, "stock", model.generate)
-    model.generate = replacement
+    replacement.tokenizer = tokenizer
+    _replace(model, "generate", replacement.stock, replacement, f"{inspect.getdoc(generate)}\n\n")
+    for method in ("generate_batch", "init_continuous_batching"):
+        if hasattr(type(model), method):
+            guard = functools.partial(_batch_continuously, model, method)
+            _replace(model, method, getattr(type(model), method).__get__(model), guard)

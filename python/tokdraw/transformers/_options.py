@@ -1,35 +1,62 @@
-"""Divides the options of `generate` between tokdraw and the stock loop."""
+"""Divides the arguments of `generate` between tokdraw and transformers."""
 
+import difflib
 import inspect
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
-import torch
+from transformers import GenerationConfig, GenerationMixin
 
 from .._core import BadParameterError
-from .._sample import settings_by_row
-from .._settings import Params, Preset
-from .._table import CANONICAL_NAMES
-from ._inputs import as_ids, attention_mask, model_input, prompt_width
+from .._sample import is_many, listed
+from .._settings import Params, warn_about
+from .._table import CANONICAL_NAMES, PARAMETERS
 
-_DEFAULT_NEW_TOKENS = 20  # transformers' own
+DEFAULT_NEW_TOKENS = 20  # transformers' own
+_CONFIG_FIELDS = frozenset(vars(GenerationConfig()))
 
-# Options that tokdraw cannot honour, with the value at which they are off.
-_ONE_ROW = "beam search ranks continuations itself, so it leaves no token for a sampler to draw"
-_NO_DRAFTS = "assisted decoding is not supported; tokdraw.Context.verify checks drafts"
-_REFUSED = {
-    "num_beams": (1, _ONE_ROW),
-    "constraints": (None, _ONE_ROW),
-    "force_words_ids": (None, _ONE_ROW),
-    "penalty_alpha": (0, "contrastive search picks its own tokens"),
-    "dola_layers": (None, "DoLa picks its own tokens"),
-    "custom_generate": (None, "a custom loop may pick its own tokens"),
-    "watermarking_config": (None, "the watermark would be applied after the draw, to no effect"),
-    "assistant_model": (None, _NO_DRAFTS),
-    "assistant_early_exit": (None, _NO_DRAFTS),
-    "prompt_lookup_num_tokens": (None, _NO_DRAFTS),
-    "use_mtp": (False, _NO_DRAFTS),
+# The settings that both have, with the classes that apply them in transformers. It runs the edits,
+# then the caller's processors, then the stages.
+_EDITS = {
+    "sequence_bias": "SequenceBiasLogitsProcessor",
+    "encoder_repetition_penalty": "EncoderRepetitionPenaltyLogitsProcessor",
+    "repetition_penalty": "RepetitionPenaltyLogitsProcessor",
+    "no_repeat_ngram_size": "NoRepeatNGramLogitsProcessor",
+    "encoder_no_repeat_ngram_size": "EncoderNoRepeatNGramLogitsProcessor",
+    "bad_words_ids": "NoBadWordsLogitsProcessor",
+    "min_length": "MinLengthLogitsProcessor",
+    "min_new_tokens": "MinNewTokensLengthLogitsProcessor",
+    "forced_bos_token_id": "ForcedBOSTokenLogitsProcessor",
+    "forced_eos_token_id": "ForcedEOSTokenLogitsProcessor",
+    "exponential_decay_length_penalty": "ExponentialDecayLengthPenalty",
+    "suppress_tokens": "SuppressTokensLogitsProcessor",
+    "begin_suppress_tokens": "SuppressTokensAtBeginLogitsProcessor",
+}
+_STAGES = {
+    "temperature": "TemperatureLogitsWarper",
+    "top_h": "TopHLogitsWarper",
+    "top_k": "TopKLogitsWarper",
+    "top_p": "TopPLogitsWarper",
+    "min_p": "MinPLogitsWarper",
+    "typical_p": "TypicalLogitsWarper",
+    "epsilon_cutoff": "EpsilonLogitsWarper",
+    "eta_cutoff": "EtaLogitsWarper",
+}
+
+# Arguments that choose a way of decoding that tokdraw lacks, with the value at which they are off.
+_OTHER_LOOPS = {
+    "num_beams": 1,
+    "constraints": None,
+    "force_words_ids": None,
+    "penalty_alpha": 0,
+    "dola_layers": None,
+    "custom_generate": None,
+    "watermarking_config": None,
+    "assistant_model": None,
+    "assistant_early_exit": None,
+    "prompt_lookup_num_tokens": None,
+    "use_mtp": False,
+    "is_assistant": False,
 }
 
 
@@ -41,44 +68,42 @@ def set_fields(config: Any) -> dict[str, Any]:
     }
 
 
-def refuse_unsupported(options: Mapping[str, Any]) -> None:
-    for name, (off, reason) in _REFUSED.items():
-        if options.get(name) is not None and options[name] != off:
-            raise BadParameterError(
-                f"{name} cannot be used with tokdraw: {reason}. Pass {name}={off}."
-            )
-    if options.get("cache_implementation") == "paged":
-        raise BadParameterError('cache_implementation="paged" runs a loop that skips tokdraw')
+def own_loop(model: Any, given: Mapping[str, Any]) -> str | None:
+    """What makes transformers pick the tokens itself, if anything does."""
+    for name, off in _OTHER_LOOPS.items():
+        if given.get(name) is not None and given[name] != off:
+            return f"{name} (off with {name}={off})"
+    if given.get("cache_implementation") == "paged":
+        return 'cache_implementation="paged"'
+    if getattr(type(model), "_sample", GenerationMixin._sample) is not GenerationMixin._sample:
+        return f"{type(model).__name__}.generate"
+    return None
 
 
-@dataclass
-class Row:
-    """One input row's settings."""
+def hand_over(cause: str, tokdraw_only: list[str]) -> None:
+    """Warns that a call runs without tokdraw, or refuses it if a setting needs tokdraw."""
+    message = f"{cause} runs in transformers alone, without tokdraw"
+    if tokdraw_only:
+        raise BadParameterError(f"{message}, so it cannot take {', '.join(tokdraw_only)}")
+    warn_about([message])
 
-    params: Params
-    plain: dict[str, Any]  # what they come to
 
-
-def _resolve(params: Params, width: int, positions: int | None) -> Row:
-    """Fills in what no source gave: the counts of new tokens, and a seed from torch's generator.
-
-    As in transformers, max_length and min_length count the prompt's padded `width`.
-    """
-    plain = params.report()["params"]
-    missing: dict[str, Any] = {}
-    if plain.get("max_tokens", -1) < 0:
-        usual_end = width + max(_DEFAULT_NEW_TOKENS, plain.get("min_tokens", 0))
-        end = plain.get("max_length") or min(usual_end, positions or usual_end)
-        if end <= width:
-            raise BadParameterError(f"a length of {end} leaves no room after {width} prompt tokens")
-        missing["max_tokens"] = end - width
-    if plain.get("min_length") and "min_tokens" not in plain:
-        most = (plain | missing)["max_tokens"]
-        missing["min_tokens"] = max(0, min(plain["min_length"] - width, most))
-    if plain.get("seed", -1) == -1:
-        missing["seed"] = int(torch.randint(1 << 62, (), device="cpu"))
-    params.update(missing, "defaults")
-    return Row(params, plain | missing)
+def explain_unknown(model: Any, stock: Any, arguments: Mapping[str, Any], error: Exception) -> None:
+    """Raises a better error than transformers' if a keyword is misspelt, or is a rule left out."""
+    known = {*CANONICAL_NAMES, *_CONFIG_FIELDS, *Options.OWN, *vars(model.generation_config)}
+    for function in (stock, GenerationMixin.generate, model.forward):
+        known |= inspect.signature(function).parameters.keys()
+    known |= {"tokenizer", "assistant_tokenizer", "trust_remote_code", "decoder_input_ids"}
+    for name in sorted(arguments.keys() - known):
+        try:
+            model._validate_model_kwargs({name: arguments[name]})
+        except ValueError:
+            for near in difflib.get_close_matches(name, known, n=1, cutoff=0.85):
+                message = f"generate has no argument {name}; did you mean {near}?"
+                raise BadParameterError(message) from error
+            Params(**{name: arguments[name]}).report()
+    if type(model).generate is not GenerationMixin.generate:
+        error.add_note(f"tokdraw needs {type(model).__name__}.generate to pass custom_generate on")
 
 
 def _settings_in(source: Mapping[str, Any]) -> dict[str, Any]:
@@ -86,55 +111,109 @@ def _settings_in(source: Mapping[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in source.items() if k in CANONICAL_NAMES and k != "eos_token_id"}
 
 
-def read_rows(
-    model: Any,
-    config: Mapping[str, Any],
-    arguments: Mapping[str, Any],
-    per_row: Iterable[Mapping[str, Any]] | None,
-    preset: Preset | None,
-    dialect: str | None,
-) -> list[Row]:
-    keywords = _settings_in(arguments)
-    # To the library None means "not given", and to transformers it turns a setting off.
-    given = {CANONICAL_NAMES[name] for name in keywords}
-    configured = {k: v for k, v in _settings_in(config).items() if CANONICAL_NAMES[k] not in given}
-    if "max_new_tokens" in configured:  # a pipeline's config has both, which is no fault to warn of
-        configured.pop("max_length", None)
+def _is_like(name: str, *examples: str) -> bool:
+    """Whether a name is in the group of one of these settings, in the parameter table."""
+    groups = {PARAMETERS[example].group for example in examples}
+    return name in CANONICAL_NAMES and PARAMETERS[CANONICAL_NAMES[name]].group in groups
 
-    inputs = model_input(model, arguments)
-    width = prompt_width(model, arguments)
-    rows = []
-    for own in settings_by_row(1 if inputs is None else len(inputs), keywords, per_row):
-        params = Params(dialect=dialect or ("transformers" if preset is None else None))
+
+class Options:
+    """One call's arguments. `given` is all of them, over the generation configs."""
+
+    OWN = ("per_row", "preset", "dialect", "mask", "on_text")
+
+    @staticmethod
+    def find_tokdraw_only(given: Mapping[str, Any], own: Mapping[str, Any]) -> list[str]:
+        settings = {k: v for k, v in _settings_in(given).items() if k not in _CONFIG_FIELDS}
+        return [name for name, value in (settings | dict(own)).items() if value is not None]
+
+    def __init__(
+        self, model: Any, stock: Any, arguments: dict[str, Any], own: Mapping[str, Any]
+    ) -> None:
+        self._arguments, self.own = arguments, own
+        self._config = set_fields(model.generation_config)
+        if arguments.get("generation_config") is not None:
+            self._config |= set_fields(arguments["generation_config"])
+        self.given = self._config | arguments
+        self.tokdraw_only = self.find_tokdraw_only(self.given, own)
+        self.per_row = None if own["per_row"] is None else listed(own["per_row"])
+
+        # Whisper tries a list of temperatures in turn, and bans tokens before its timestamp rules.
+        self.sets_temperature = "compression_ratio_threshold" in inspect.signature(stock).parameters
+        self._left: set[str] = set()  # settings that transformers goes on applying
+        if self.sets_temperature:
+            self._left |= {"temperature", "do_sample", "suppress_tokens", "begin_suppress_tokens"}
+        if self.given.get("forced_bos_token_id") is not None:
+            self._left.add("begin_suppress_tokens")  # which then begin a token later
+        # Edits precede the caller's processors, which tokdraw's cannot. So a call that asks for no
+        # edit beyond transformers' own leaves them there.
+        hooks = ("logits_processor", "prefix_allowed_tokens_fn")
+        if (self.sets_temperature or any(map(arguments.get, hooks))) and all(
+            name in ("mask", "on_text") or _is_like(name, "top_p", "seed", "top_logprobs")
+            for name in self.tokdraw_only
+        ):
+            self._left |= _EDITS.keys()
+
+        taken = {k: v for k, v in _settings_in(arguments).items() if k not in self._left}
+        # To the library None means "not given", and to transformers it turns a setting off.
+        hidden = {CANONICAL_NAMES[name] for name in taken}
+        self._configured = {
+            name: value
+            for name, value in _settings_in(self._config).items()
+            if name not in self._left and CANONICAL_NAMES[name] not in hidden
+        }
+        if "max_new_tokens" in self._configured:  # a pipeline's config has both, which is no fault
+            self._configured.pop("max_length", None)
+        self.by_row = {k: taken.pop(k) for k in ("seed", "choice_index") if is_many(taken.get(k))}
+        self._keywords = taken
+
+        # transformers samples only if told to. tokdraw's own stages, or a seed, may imply it.
+        if not self.sets_temperature and not any(
+            name in ("per_row", "preset", "dialect") or _is_like(name, "top_p", "seed", "dynatemp")
+            for name in self.tokdraw_only
+        ):
+            self._keywords["do_sample"] = bool(self.given.get("do_sample"))
+
+    def params(self, own: Mapping[str, Any], from_model: Mapping[str, Any]) -> Params:
+        """A row's settings. `from_model` is what the model's `generate` chose for this loop."""
+        params = self._stack(self._configured | dict(from_model), own)
+        report = params.report()
+        if report["warnings"] and report["order"] == ["temperature"]:
+            # The stages that a config holds for sampling are no fault in a greedy call.
+            bare = {k: v for k, v in self._configured.items() if k not in _STAGES}
+            if report["params"].get("temperature") == 0:
+                return self._stack(bare | {"temperature": 0}, own)
+        return params
+
+    def _stack(self, configured: Mapping[str, Any], own: Mapping[str, Any]) -> Params:
+        preset = self.own["preset"]
+        params = Params(dialect=self.own["dialect"] or ("transformers" if preset is None else None))
         params.update(configured, "generation_config")
         if preset is not None:
             params.load_preset(preset)
-        params.update(keywords, "keywords")
+        params.update(self._keywords, "keywords")
         params.update(own, "per_row")
-        rows.append(_resolve(params, width, getattr(model.config, "max_position_embeddings", None)))
-    return rows
+        return params
 
+    def plain_rows(self) -> list[dict[str, Any]]:
+        """What each row's settings come to, or one dict for all."""
+        return [self.params(own, {}).report()["params"] for own in self.per_row or [{}]]
 
-def stock_overrides(model: Any, options: Mapping[str, Any], rows: list[Row]) -> dict[str, Any]:
-    """Turns off in the stock loop all that tokdraw now does."""
-    end_ids = as_ids(options.get("eos_token_id"))
-    overrides = dict.fromkeys(set_fields(model.generation_config).keys() & CANONICAL_NAMES.keys())
-    overrides.update(
-        do_sample=False,
-        eos_token_id=end_ids or None,
-        min_length=0,
-        max_length=None,
-        max_new_tokens=max(row.plain["max_tokens"] for row in rows),
-    )
-    if options.get("pad_token_id") is None:
-        overrides["pad_token_id"] = end_ids[0] if end_ids else 0
-    if any(row.plain.get("ignore_eos") for row in rows):
-        overrides["eos_token_id"] = None
-    if (options.get("num_return_sequences") or 1) > 1:  # which greedy decoding refuses
-        overrides.update(do_sample=True, top_k=0)
-    # Given, since the changed pad and end tokens would change what the loop infers.
-    if "attention_mask" in inspect.signature(model.forward).parameters:
-        mask = attention_mask(options, end_ids)
-        if mask is not None:
-            overrides["attention_mask"] = mask
-    return overrides
+    def replaced_processors(self) -> set[str]:
+        """The names of transformers' classes whose work tokdraw does."""
+        edits = {kind for name, kind in _EDITS.items() if name not in self._left}
+        return {*edits, *_STAGES.values(), "LogitNormalization"}
+
+    def for_stock(self, lengths: Mapping[str, int | None]) -> dict[str, Any]:
+        """The arguments of the model's own `generate`."""
+        withheld = {"streamer", "synced_gpus", *_settings_in(self._arguments)} - self._left
+        withheld.discard("forced_bos_token_id")  # for begin_suppress_tokens
+        stock = {k: v for k, v in self._arguments.items() if k not in withheld}
+        needed = {**lengths, "token_healing": None, "stop_strings": None}  # the loop does these two
+        if self._config.get("temperature") == 0 and not self.sets_temperature:
+            needed["temperature"] = None
+        if (self.given.get("num_return_sequences") or 1) > 1:  # which greedy decoding refuses
+            needed["do_sample"] = True
+        # Only what differs, since transformers objects to keywords beside a generation config.
+        effective = self._config | stock
+        return stock | {k: v for k, v in needed.items() if (effective.get(k) or None) != v}
