@@ -43,63 +43,49 @@ static tokdraw_status set_unsupported(tkd_given *given, const tkd_name *name,
     return TOKDRAW_OK;
 }
 
-static tkd_shown show_briefly(tkd_param param, const tkd_datum *datum) {
-    tkd_value value = {.kind = datum->is_unsigned ? TKD_UNSIGNED : TKD_INTEGER,
-                       .integer = datum->integer};
-    switch (tkd_table[param].type) {
-    case TKD_TYPE_NUMBER: return tkd_show_number(datum->number);
-    case TKD_TYPE_BOOLEAN: value.kind = TKD_BOOLEAN; return tkd_show_value(&value);
-    case TKD_TYPE_INTEGER:
-    case TKD_TYPE_SEED: return tkd_show_value(&value);
-    default: return (tkd_shown){"[...]"};
-    }
-}
-
 /* Two values for one parameter in one source: a synonym must agree, and a repeat replaces. */
-static tokdraw_status check_rival(tkd_given *given, const tkd_entry *rival, const tkd_entry *entry,
-                                  tokdraw_error *error) {
-    tkd_param param = entry->name->index;
-    if (tkd_same_datum(&rival->datum, &entry->datum)) return TOKDRAW_OK;
-    if (rival->name != entry->name) {
-        return TKD_REFUSE(error, "%s = %s disagrees with %.*s = %s; give one, or make them agree",
-                          tkd_subject_of(entry->name, entry->source).text,
-                          show_briefly(param, &entry->datum).text,
-                          (int)rival->name->spelling.length, rival->name->spelling.bytes,
-                          show_briefly(param, &rival->datum).text);
+static tokdraw_status check_rival(const tkd_conversion *c, const tkd_origin *rival,
+                                  const tkd_origin *origin) {
+    if (tkd_same_datum(&rival->datum, &origin->datum)) return TOKDRAW_OK;
+    if (rival->name != origin->name) {
+        return TKD_REFUSE(
+            c->error, "%s = %s disagrees with %.*s = %s; give one, or make them agree", c->subject,
+            tkd_show_datum(c->param, &origin->datum).text, (int)rival->name->spelling.length,
+            rival->name->spelling.bytes, tkd_show_datum(c->param, &rival->datum).text);
     }
-    if (entry->source->is_preset) {
-        tkd_warn(&given->warnings, "%s is given twice; the last counts",
-                 tkd_subject_of(entry->name, entry->source).text);
+    if (rival->change == origin->change) {
+        tkd_warn(c->warnings, "%s is given twice; the last counts", c->subject);
     }
     return TOKDRAW_OK;
 }
 
-static tokdraw_status store(tokdraw_params *params, const tkd_name *name, const tkd_conversion *c,
-                            tokdraw_error *error) {
-    tkd_given *given = &params->given;
-    const tkd_entry **slot = &given->entries[c->param];
-    const tkd_entry *rival = *slot && (*slot)->source == given->source ? *slot : NULL;
-    tkd_entry entry = {c->datum, name, given->source, rival ? rival->overridden : *slot};
+static tokdraw_status store_origin(tokdraw_params *params, const tkd_name *name,
+                                   const tkd_conversion *c) {
+    const tkd_source *source = params->given.source;
+    const tkd_origin **slot = &params->given.origins[c->param];
+    const tkd_origin *rival = *slot && (*slot)->source == source ? *slot : NULL;
+    tkd_origin origin = {c->datum, name, source, params->change_count,
+                         rival ? rival->overridden : *slot};
     if (c->is_unset) {
         if (rival && rival->name == name) *slot = rival->overridden;
         return TOKDRAW_OK;
     }
-    if (rival) TKD_TRY(check_rival(given, rival, &entry, error));
-    const tkd_entry *kept = tkd_arena_copy(&params->arena, &entry, 1, sizeof entry);
-    if (!kept) return TKD_FAIL_MEMORY(error);
-    *slot = kept;
-    return TOKDRAW_OK;
+    if (rival) TKD_TRY(check_rival(c, rival, &origin));
+    *slot = tkd_arena_copy(&params->arena, &origin, 1, sizeof origin);
+    return *slot ? TOKDRAW_OK : TKD_FAIL_MEMORY(c->error);
 }
 
 static tokdraw_status set_parameter(tokdraw_params *params, const tkd_name *name,
                                     const tkd_value *value, tkd_arena *scratch,
                                     tokdraw_error *error) {
     tkd_given *given = &params->given;
+    const tkd_dialect *dialect = given->source->dialect ? given->source->dialect : given->dialect;
     tokdraw_error problem;
     tkd_subject subject;
     tkd_conversion c = {.param = name->index,
                         .subject = tkd_param_name(name->index),
                         .in_preset = given->source->is_preset,
+                        .mixes_ids = name->index == TKD_STOP && dialect && dialect->stop_takes_ids,
                         .arena = &params->arena,
                         .scratch = scratch,
                         .warnings = &given->warnings,
@@ -109,12 +95,11 @@ static tokdraw_status set_parameter(tokdraw_params *params, const tkd_name *name
         c.subject = subject.text;
     }
     tokdraw_status status = tkd_convert(&c, value);
-    if (!status) return store(params, name, &c, error);
-    if (c.in_preset && c.needs_tokenizer) {
-        tkd_warn(&given->warnings, "%s; the whole list is skipped", problem.message);
-        return TOKDRAW_OK;
-    }
-    return TKD_FAIL(error, status, "%s", problem.message);
+    if (!status) status = store_origin(params, name, &c);
+    if (!status) return TOKDRAW_OK;
+    if (!c.in_preset || !c.needs_tokenizer) return TKD_FAIL(error, status, "%s", problem.message);
+    tkd_warn(&given->warnings, "%s; the whole list is skipped", problem.message);
+    return TOKDRAW_OK;
 }
 
 tokdraw_status tkd_set_known(tokdraw_params *params, const tkd_name *name, const tkd_value *value,

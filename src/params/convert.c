@@ -1,30 +1,40 @@
 #include "params/convert.h"
 
 #include "base/limits.h"
+#include "params/names.h"
 #include "text/json.h"
 
-tokdraw_status tkd_wrong_type(const tkd_conversion *c, const char *wanted, const tkd_value *value) {
+#include <math.h>
+
+#define ALLOCATE(c, arena, array, count)                                                           \
+    (((array) = tkd_arena_array((c)->arena, count, sizeof *(array)))                               \
+         ? TOKDRAW_OK                                                                              \
+         : TKD_FAIL_MEMORY((c)->error))
+
+/* Succeeds if the value was what is wanted. */
+static tokdraw_status require(const tkd_conversion *c, bool was_right, const char *wanted,
+                              const tkd_value *value) {
+    if (was_right) return TOKDRAW_OK;
     return TKD_REFUSE(c->error, "%s takes %s, not %s", c->subject, wanted,
                       tkd_show_value(value).text);
 }
 
-tokdraw_status tkd_check_list_bytes(const tkd_conversion *c, size_t bytes) {
-    if (bytes <= TKD_MAX_LIST_BYTES) return TOKDRAW_OK;
+static tokdraw_status count_bytes(tkd_conversion *c, size_t bytes) {
+    if ((c->list_bytes += bytes) <= TKD_MAX_LIST_BYTES) return TOKDRAW_OK;
     return TKD_FAIL(c->error, TOKDRAW_LIMIT, "%s is larger than the limit of %d MiB in all",
                     c->subject, TKD_MAX_LIST_BYTES >> 20);
 }
 
-tokdraw_status tkd_split(const tkd_conversion *c, const tkd_value *value, const char *separators,
-                         tkd_value *list) {
-    if (value->kind != TKD_STRING) {
-        *list = value->kind == TKD_LIST ? *value : tkd_list_value(value, 1);
-        return TOKDRAW_OK;
-    }
+/* Makes a list of a string's words, or of one scalar. A list stays as it is. */
+static tokdraw_status split_list(const tkd_conversion *c, const tkd_value *value,
+                                 const char *separators, tkd_value *list) {
+    *list = value->kind == TKD_LIST ? *value : tkd_list_value(value, 1);
+    if (value->kind != TKD_STRING) return TOKDRAW_OK;
     size_t count = 0;
+    tkd_value *words;
     tkd_span rest = tkd_text_of(value), word;
     while (tkd_next_word(&rest, separators, &word)) count++;
-    tkd_value *words = tkd_arena_array(c->scratch, count, sizeof *words);
-    if (!words) return TKD_FAIL_MEMORY(c->error);
+    TKD_TRY(ALLOCATE(c, scratch, words, count));
     *list = tkd_list_value(words, count);
     for (rest = tkd_text_of(value); tkd_next_word(&rest, separators, &word);) {
         *words++ = tkd_string_value(word);
@@ -32,135 +42,337 @@ tokdraw_status tkd_split(const tkd_conversion *c, const tkd_value *value, const 
     return TOKDRAW_OK;
 }
 
-static tokdraw_status convert_number(tkd_conversion *c, const tkd_value *value) {
-    if (!tkd_as_number(value, &c->datum.number)) return tkd_wrong_type(c, "a number", value);
-    if (c->datum.number == 0) c->datum.number = 0; /* -0 */
+/* Token ids: lists, lists of lists, and biases */
+
+static const char ids_not_text[] = "token ids (text needs a tokenizer)";
+
+static tokdraw_status convert_id(tkd_conversion *c, const tkd_value *value, int32_t *id) {
+    int64_t whole = 0;
+    bool is_id = tkd_as_whole(value, &whole) && whole >= INT32_MIN && whole <= INT32_MAX;
+    *id = (int32_t)whole;
+    c->needs_tokenizer = !is_id && tkd_unquoted(value).kind == TKD_STRING;
+    return require(c, is_id, c->needs_tokenizer ? ids_not_text : "token ids", value);
+}
+
+static tokdraw_status convert_ids(tkd_conversion *c, const tkd_value *value, tkd_id_list *ids) {
+    tkd_value list;
+    TKD_TRY(split_list(c, value, ",()[]" TKD_SPACE, &list));
+    TKD_TRY(ALLOCATE(c, arena, ids->ids, ids->count = list.count));
+    for (size_t i = 0; i < list.count; i++) TKD_TRY(convert_id(c, &list.items[i], &ids->ids[i]));
     return TOKDRAW_OK;
 }
 
-static tokdraw_status convert_integer(tkd_conversion *c, const tkd_value *value) {
-    if (c->param == TKD_LOGPROBS && value->kind == TKD_BOOLEAN) {
-        c->is_unset = !value->integer;
-        return TOKDRAW_OK;
+static tokdraw_status convert_id_lists(tkd_conversion *c, const tkd_value *value) {
+    tkd_id_lists *sequences = &c->lists.sequences;
+    tkd_value list;
+    TKD_TRY(split_list(c, value, ";", &list));
+    TKD_TRY(ALLOCATE(c, arena, sequences->lists, list.count));
+    for (const tkd_value *item = list.items; item < list.items + list.count; item++) {
+        /* [1, 2] might mean one sequence or two. */
+        bool is_clear = list.count == 1 || item->kind == TKD_LIST || item->kind == TKD_STRING;
+        TKD_TRY(require(c, is_clear, "lists of token ids, such as [[1, 2], [3]]", value));
+        tkd_id_list *ids = &sequences->lists[sequences->count];
+        TKD_TRY(convert_ids(c, item, ids));
+        TKD_TRY(count_bytes(c, ids->count * sizeof *ids->ids));
+        sequences->count += ids->count > 0;
     }
-    if (tkd_as_whole(value, &c->datum.integer)) return TOKDRAW_OK;
-    return tkd_wrong_type(c, "a whole number", value);
-}
-
-static tokdraw_status convert_seed(tkd_conversion *c, const tkd_value *value) {
-    c->datum.is_unsigned = value->kind == TKD_UNSIGNED;
-    c->datum.integer = value->integer;
-    if (c->datum.is_unsigned || tkd_as_whole(value, &c->datum.integer)) return TOKDRAW_OK;
-    return tkd_wrong_type(c, "an exact 64-bit integer", value);
-}
-
-static tokdraw_status convert_boolean(tkd_conversion *c, const tkd_value *value) {
-    bool truth;
-    if (!tkd_as_boolean(value, &truth)) return tkd_wrong_type(c, "true or false", value);
-    c->datum.integer = truth;
     return TOKDRAW_OK;
 }
 
-static tokdraw_status convert_keyword(tkd_conversion *c, const tkd_value *value) {
-    const tkd_row *row = &tkd_table[c->param];
-    for (int i = 0; i < 2 && value->kind == TKD_STRING; i++) {
-        c->datum.integer = i;
-        if (tkd_is_among(tkd_trim(tkd_text_of(value)), row->keywords[i])) return TOKDRAW_OK;
+/* Adds one bias, whose `parts` are its tokens and its amount. */
+static tokdraw_status add_bias(tkd_conversion *c, const tkd_value parts[2]) {
+    tkd_lists *lists = &c->lists;
+    tkd_id_list ids;
+    TKD_TRY(convert_ids(c, &parts[0], &ids));
+    if (!ids.count || (ids.count > 1 && lists->ids.ids)) {
+        c->needs_tokenizer = parts[0].kind == TKD_STRING;
+        return require(c, false, ids.count ? "single ids (see sequence_bias)" : "token ids", parts);
     }
-    return tkd_wrong_type(c, row->info.range, value);
+    double *bias = &lists->biases[lists->ids.count + lists->sequences.count];
+    if (lists->ids.ids) lists->ids.ids[lists->ids.count++] = ids.ids[0];
+    if (lists->sequences.lists) lists->sequences.lists[lists->sequences.count++] = ids;
+
+    tkd_value amount = tkd_unquoted(&parts[1]);
+    *bias = -INFINITY;
+    if (amount.kind == TKD_BOOLEAN && !amount.integer) return TOKDRAW_OK;
+    return require(c, tkd_as_number(&amount, bias) && *bias < INFINITY,
+                   "a finite bias, or -inf or false for a ban", &parts[1]);
 }
 
-static tokdraw_status convert_pair(tkd_conversion *c, const tkd_value *value) {
+/* An item is [tokens, bias], "tokens=bias" or SillyTavern's {text, value}. */
+static tokdraw_status add_bias_item(tkd_conversion *c, const tkd_value *item) {
+    const tkd_value *text = tkd_member(item, "text"), *bias = tkd_member(item, "value");
+    if (text && bias) {
+        /* There, digits are text unless they stand in brackets. */
+        c->needs_tokenizer = text->kind == TKD_STRING && !tkd_starts_with(tkd_text_of(text), "[");
+        TKD_TRY(require(c, !c->needs_tokenizer, ids_not_text, text));
+        return add_bias(c, (tkd_value[]){*text, *bias});
+    }
     tkd_value pair;
-    TKD_TRY(tkd_split(c, value, ",()" TKD_SPACE, &pair));
-    if (pair.count == 2 && tkd_as_whole(&pair.items[0], &c->datum.integer) &&
-        tkd_as_number(&pair.items[1], &c->datum.number)) {
-        return TOKDRAW_OK;
-    }
-    return tkd_wrong_type(c, "a whole number and a factor, such as [20, 1.05]", value);
+    TKD_TRY(split_list(c, item, "=:", &pair));
+    const char *wanted = c->lists.ids.ids
+                             ? "ids with biases, such as {\"5\": -1.5} or 5=-1.5,9=2"
+                             : "sequences with biases, such as [[[1, 2], -3]] or 1,2=-3;9=2";
+    return pair.count == 2 ? add_bias(c, pair.items) : require(c, false, wanted, item);
 }
 
-static tokdraw_status fill_lists(tkd_conversion *c, const tkd_value *value, tkd_lists *lists) {
-    switch (tkd_table[c->param].type) {
-    case TKD_TYPE_IDS: return tkd_convert_ids(c, value, &lists->ids);
-    case TKD_TYPE_ID_LISTS: return tkd_convert_id_lists(c, value, lists);
-    case TKD_TYPE_BIAS:
-    case TKD_TYPE_SEQUENCE_BIAS: return tkd_convert_biases(c, value, lists);
-    case TKD_TYPE_ORDER: return tkd_convert_order(c, value, &lists->ids);
-    default: return tkd_convert_strings(c, value, lists);
+static tokdraw_status convert_biases(tkd_conversion *c, const tkd_value *value, bool of_ids) {
+    tkd_value list = *value;
+    if (value->kind != TKD_OBJECT) TKD_TRY(split_list(c, value, of_ids ? ",;" : ";", &list));
+    TKD_TRY(ALLOCATE(c, arena, c->lists.biases, list.count));
+    TKD_TRY(of_ids ? ALLOCATE(c, arena, c->lists.ids.ids, list.count)
+                   : ALLOCATE(c, arena, c->lists.sequences.lists, list.count));
+    for (size_t i = 0; i < list.count; i++) {
+        TKD_TRY(list.kind == TKD_OBJECT ? add_bias(c, &list.items[2 * i])
+                                        : add_bias_item(c, &list.items[i]));
     }
+    return TOKDRAW_OK;
 }
 
-static tokdraw_status convert_lists(tkd_conversion *c, const tkd_value *value) {
-    tkd_lists lists = {0};
-    TKD_TRY(fill_lists(c, value, &lists));
-    /* Having no breakers, or no known stage, is not the same as having the default ones. */
-    if (tkd_table[c->param].type < TKD_TYPE_BREAKERS) {
-        c->is_unset = !lists.ids.count && !lists.sequences.count && !lists.strings.count;
-    }
-    c->datum.lists = tkd_arena_copy(c->arena, &lists, 1, sizeof lists);
-    return c->datum.lists ? TOKDRAW_OK : TKD_FAIL_MEMORY(c->error);
-}
+/* Strings: stop strings, choices and DRY's breakers */
 
-/* Reads a string as what it spells, where the parameter's type leaves no doubt. */
-static tokdraw_status look_inside(const tkd_conversion *c, tkd_value *value) {
-    tkd_type type = tkd_table[c->param].type;
-    if (value->kind != TKD_STRING || type == TKD_TYPE_STRINGS || type == TKD_TYPE_BREAKERS) {
-        return TOKDRAW_OK;
-    }
+/* Front ends keep a list inside a string, and text-generation-webui leaves out the brackets of its
+ * breakers. A string that does not read as such a list stays one string. */
+static tokdraw_status find_inner_list(const tkd_conversion *c, bool of_breakers, tkd_value *value) {
     tkd_span text = tkd_trim(tkd_text_of(value));
-    bool is_json = tkd_starts_with(text, "[") || tkd_starts_with(text, "{");
-    /* Ids are split at brackets too, as SillyTavern gives several lists in one string. */
-    if (is_json && type >= TKD_TYPE_PAIR && type != TKD_TYPE_IDS) {
-        return tkd_parse_json(text, c->subject, c->scratch, value, NULL, c->error);
+    bool has_brackets = tkd_starts_with(text, "[");
+    if (!has_brackets) {
+        char *bracketed;
+        if (!of_breakers || !text.length) return TOKDRAW_OK;
+        TKD_TRY(ALLOCATE(c, scratch, bracketed, text.length + 2));
+        bracketed[0] = '[';
+        memcpy(bracketed + 1, text.bytes, text.length);
+        bracketed[text.length + 1] = ']';
+        text = (tkd_span){bracketed, text.length + 2};
     }
-    *value = tkd_unquoted(value);
+    tkd_value list;
+    tokdraw_status status = tkd_parse_json(text, c->subject, c->scratch, &list, NULL, NULL);
+    if (status) return status == TOKDRAW_NO_MEMORY ? TKD_FAIL_MEMORY(c->error) : TOKDRAW_OK;
+    for (const tkd_value *item = list.items; item < list.items + list.count; item++) {
+        if (item->kind != TKD_STRING && !(item->kind == TKD_INTEGER && of_breakers))
+            return TOKDRAW_OK;
+    }
+    if (list.count || has_brackets) *value = list;
+    return TOKDRAW_OK;
+}
+
+/* JSON has no string for bytes that are not UTF-8, so those are written {"bytes": [226, 130]}. */
+static tokdraw_status convert_bytes(const tkd_conversion *c, const tkd_value *item,
+                                    tkd_span *text) {
+    const tkd_value *list = tkd_member(item, "bytes");
+    char *bytes;
+    if (!list || list->kind != TKD_LIST) {
+        return require(c, false, c->mixes_ids ? "strings or token ids" : "strings", item);
+    }
+    TKD_TRY(ALLOCATE(c, scratch, bytes, list->count));
+    for (size_t i = 0; i < list->count; i++) {
+        int64_t byte = -1;
+        bool is_byte = tkd_as_whole(&list->items[i], &byte) && byte >= 0 && byte <= 255;
+        TKD_TRY(require(c, is_byte, "bytes from 0 to 255", list));
+        bytes[i] = (char)byte;
+    }
+    *text = (tkd_span){bytes, list->count};
+    return TOKDRAW_OK;
+}
+
+static tokdraw_status add_string(tkd_conversion *c, const tkd_value *item) {
+    tkd_lists *lists = &c->lists;
+    if (c->mixes_ids && (item->kind == TKD_INTEGER || item->kind == TKD_NUMBER)) {
+        TKD_TRY(convert_id(c, item, &lists->ids.ids[lists->ids.count++]));
+        return count_bytes(c, sizeof *lists->ids.ids);
+    }
+    tkd_span text = tkd_text_of(item);
+    if (item->kind != TKD_STRING) TKD_TRY(convert_bytes(c, item, &text));
+    if (!text.length) return require(c, c->param != TKD_CHOICES, "non-empty strings", item);
+    TKD_TRY(count_bytes(c, text.length));
+    text.bytes = tkd_arena_string(c->arena, text.bytes, text.length);
+    lists->strings.strings[lists->strings.count++] = text;
+    return text.bytes ? TOKDRAW_OK : TKD_FAIL_MEMORY(c->error);
+}
+
+static tokdraw_status convert_strings(tkd_conversion *c, const tkd_value *value, bool of_breakers) {
+    tkd_value list = *value;
+    c->mixes_ids |= of_breakers;
+    if (list.kind == TKD_STRING && (c->in_preset || of_breakers)) {
+        TKD_TRY(find_inner_list(c, of_breakers, &list));
+    }
+    if (list.kind != TKD_LIST) list = tkd_list_value(value, 1);
+    c->is_unset = !list.count;
+    TKD_TRY(ALLOCATE(c, arena, c->lists.strings.strings, list.count));
+    if (c->mixes_ids) TKD_TRY(ALLOCATE(c, arena, c->lists.ids.ids, list.count));
+    for (size_t i = 0; i < list.count; i++) TKD_TRY(add_string(c, &list.items[i]));
+    return TOKDRAW_OK;
+}
+
+/* An order of stages, in tokdraw's names or in another engine's names, letters or numbers */
+
+enum { LEFT_OUT = TKD_FEATURE_COUNT, NO_FEATURE, LONGEST_ORDER = 64 };
+
+static int feature_named(tkd_span name) {
+    for (int feature = 0; feature < TKD_FEATURE_COUNT; feature++) {
+        const tkd_feature *known = &tkd_features[feature];
+        if (tkd_is_called(name, known->name, known->synonyms)) return feature;
+    }
+    const char *others = "tfs_z tail_free infill skew encoder_repetition_penalty no_repeat_ngram";
+    return tkd_is_called(name, "tfs", others) ? LEFT_OUT : NO_FEATURE;
+}
+
+/* Spells out a string of llama.cpp's letters, such as "kpmt". Leaves any other list alone. */
+static void expand_letters(tkd_value *list, tkd_value names[LONGEST_ORDER]) {
+    if (list->count != 1 || list->items[0].kind != TKD_STRING) return;
+    tkd_span word = tkd_text_of(&list->items[0]);
+    if (word.length > LONGEST_ORDER || feature_named(word) != NO_FEATURE) return;
+    for (size_t i = 0; i < word.length; i++) {
+        const char *name = tkd_is_one_of(word.bytes[i], "fi") ? "tfs" : NULL; /* or infill */
+        for (int feature = 0; word.bytes[i] && feature < TKD_FEATURE_COUNT; feature++) {
+            if (tkd_features[feature].letter == word.bytes[i]) name = tkd_features[feature].name;
+        }
+        if (!name) return;
+        names[i] = tkd_string_value(tkd_span_of(name));
+    }
+    *list = tkd_list_value(names, word.length);
+}
+
+static tokdraw_status refuse_stage(const tkd_conversion *c, const tkd_value *item, int feature) {
+    const char *nearest = tkd_features[0].name;
+    for (const tkd_feature *stage = tkd_features; stage < tkd_features + TKD_STAGE_COUNT; stage++) {
+        if (tkd_name_distance(tkd_text_of(item), tkd_span_of(stage->name)) <
+            tkd_name_distance(tkd_text_of(item), tkd_span_of(nearest))) {
+            nearest = stage->name;
+        }
+    }
+    const char *fixed =
+        "edits always come before the stages, and mirostat and adaptive-p after them";
+    return TKD_REFUSE(c->error, "%s: %s is not a stage; %s%s", c->subject,
+                      tkd_show_value(item).text, feature == NO_FEATURE ? "the nearest is " : "",
+                      feature == NO_FEATURE ? nearest : fixed);
+}
+
+static tokdraw_status convert_feature(const tkd_conversion *c, const tkd_value *item,
+                                      int *feature) {
+    static const int kobold[] = {
+        TKD_STAGE_TOP_K,     TKD_STAGE_TOP_A,       TKD_STAGE_TOP_P,      LEFT_OUT,
+        TKD_STAGE_TYPICAL_P, TKD_STAGE_TEMPERATURE, TKD_FEATURE_PENALTIES};
+    if (c->param == TKD_SAMPLER_ORDER) {
+        int64_t number;
+        bool is_known = tkd_as_whole(item, &number) && (uint64_t)number < TKD_COUNT_OF(kobold);
+        if (is_known) *feature = kobold[number];
+        return require(c, is_known, "KoboldAI's sampler numbers, 0 to 6", item);
+    }
+    if (item->kind != TKD_STRING || tkd_unquoted(item).kind == TKD_INTEGER) {
+        return TKD_REFUSE(c->error,
+                          "%s takes names of stages, not %s; NovelAI's numbered order cannot be "
+                          "read, and KoboldAI's belongs in sampler_order",
+                          c->subject, tkd_show_value(item).text);
+    }
+    *feature = feature_named(tkd_text_of(item));
+    if (*feature >= TKD_STAGE_COUNT && c->param == TKD_ORDER)
+        return refuse_stage(c, item, *feature);
+    if (*feature == NO_FEATURE) {
+        tkd_warn(c->warnings, "%s: %s is not a known sampler and is skipped", c->subject,
+                 tkd_show_value(item).text);
+    }
+    return TOKDRAW_OK;
+}
+
+static tokdraw_status convert_order(tkd_conversion *c, const tkd_value *value) {
+    tkd_id_list *order = &c->lists.ids;
+    tkd_value list, names[LONGEST_ORDER];
+    TKD_TRY(split_list(c, value, ",;" TKD_SPACE, &list));
+    if (c->param == TKD_SAMPLERS && value->kind == TKD_STRING) expand_letters(&list, names);
+    TKD_TRY(require(c, list.count <= LONGEST_ORDER, "each stage once", &list));
+    TKD_TRY(ALLOCATE(c, arena, order->ids, TKD_FEATURE_COUNT));
+
+    tkd_feature_set seen = 0;
+    for (size_t i = 0; i < list.count; i++) {
+        int feature = NO_FEATURE;
+        TKD_TRY(convert_feature(c, &list.items[i], &feature));
+        if (feature >= LEFT_OUT) continue;
+        const char *name = tkd_features[feature].name;
+        if (!(seen & TKD_FEATURE_BIT(feature))) {
+            order->ids[order->count++] = feature;
+        } else if (c->param == TKD_ORDER) {
+            return TKD_REFUSE(c->error, "%s names %s twice", c->subject, name);
+        } else if (feature < TKD_STAGE_COUNT) {
+            tkd_warn(c->warnings, "%s names %s twice; it runs once, at its first place", c->subject,
+                     name);
+        }
+        seen |= TKD_FEATURE_BIT(feature);
+    }
+    return TOKDRAW_OK;
+}
+
+/* Any type */
+
+/* `given` is `value` before its quotes were seen through. */
+static tokdraw_status convert_by_type(tkd_conversion *c, const tkd_value *value,
+                                      const tkd_value *given) {
+    const tkd_param_row *row = &tkd_table[c->param];
+    tkd_datum *datum = &c->datum;
+    tkd_value pair;
+    bool is_right, truth = false;
+    switch (row->type) {
+    case TKD_TYPE_NUMBER:
+        is_right = tkd_as_number(value, &datum->number);
+        if (datum->number == 0) datum->number = 0; /* -0 */
+        return require(c, is_right, "a number", value);
+    case TKD_TYPE_INTEGER:
+        if (c->param == TKD_LOGPROBS && value->kind == TKD_BOOLEAN) {
+            c->is_unset = !value->integer;
+            return TOKDRAW_OK;
+        }
+        return require(c, tkd_as_whole(value, &datum->integer), "a whole number", value);
+    case TKD_TYPE_SEED:
+        *datum = (tkd_datum){.integer = value->integer, .is_unsigned = value->kind == TKD_UNSIGNED};
+        is_right = datum->is_unsigned || tkd_as_whole(value, &datum->integer);
+        return require(c, is_right, "an exact 64-bit integer", value);
+    case TKD_TYPE_BOOLEAN:
+        is_right = tkd_as_boolean(value, &truth);
+        datum->integer = truth;
+        return require(c, is_right, "true or false", value);
+    case TKD_TYPE_KEYWORD:
+        for (; given->kind == TKD_STRING && row->keywords[datum->integer]; datum->integer++) {
+            if (tkd_is_among(tkd_trim(tkd_text_of(given)), row->keywords[datum->integer]))
+                return TOKDRAW_OK;
+        }
+        return require(c, false, row->info.range, given);
+    case TKD_TYPE_PAIR:
+        TKD_TRY(split_list(c, value, ",()" TKD_SPACE, &pair));
+        is_right = pair.count == 2 && tkd_as_whole(&pair.items[0], &datum->integer) &&
+                   tkd_as_number(&pair.items[1], &datum->number);
+        return require(c, is_right, "a whole number and a factor, such as [20, 1.05]", value);
+    case TKD_TYPE_IDS: return convert_ids(c, value, &c->lists.ids);
+    case TKD_TYPE_ID_LISTS: return convert_id_lists(c, value);
+    case TKD_TYPE_BIAS: return convert_biases(c, value, true);
+    case TKD_TYPE_SEQUENCE_BIAS: return convert_biases(c, value, false);
+    case TKD_TYPE_STRINGS: return convert_strings(c, value, false);
+    case TKD_TYPE_BREAKERS: return convert_strings(c, value, true);
+    case TKD_TYPE_ORDER: return convert_order(c, value);
+    }
     return TOKDRAW_OK;
 }
 
 tokdraw_status tkd_convert(tkd_conversion *c, const tkd_value *value) {
+    tkd_type type = tkd_table[c->param].type;
+    bool is_list = tkd_table[c->param].initial.lists != NULL;
     tkd_value plain = *value;
-    TKD_TRY(look_inside(c, &plain));
+    /* A string is read as what it spells, where the type leaves no doubt. Ids are split at brackets
+     * instead, as SillyTavern gives several lists in one string. */
+    if (value->kind == TKD_STRING && type != TKD_TYPE_STRINGS && type != TKD_TYPE_BREAKERS) {
+        tkd_span text = tkd_trim(tkd_text_of(value));
+        plain = tkd_unquoted(value);
+        if (text.length && tkd_is_one_of(text.bytes[0], "[{") &&
+            (type == TKD_TYPE_PAIR || (is_list && type != TKD_TYPE_IDS))) {
+            TKD_TRY(tkd_parse_json(text, c->subject, c->scratch, &plain, NULL, c->error));
+        }
+    }
     c->is_unset = tkd_is_empty(&plain);
-    if (c->is_unset) return TOKDRAW_OK;
-    switch (tkd_table[c->param].type) {
-    case TKD_TYPE_NUMBER: return convert_number(c, &plain);
-    case TKD_TYPE_INTEGER: return convert_integer(c, &plain);
-    case TKD_TYPE_SEED: return convert_seed(c, &plain);
-    case TKD_TYPE_BOOLEAN: return convert_boolean(c, &plain);
-    case TKD_TYPE_KEYWORD: return convert_keyword(c, value);
-    case TKD_TYPE_PAIR: return convert_pair(c, &plain);
-    default: return convert_lists(c, &plain);
+    if (!c->is_unset) TKD_TRY(convert_by_type(c, &plain, value));
+    if (c->is_unset || !is_list) return TOKDRAW_OK;
+    /* Having no breakers, or no known stage, is not the same as having the default ones. */
+    if (type != TKD_TYPE_BREAKERS && type != TKD_TYPE_ORDER) {
+        c->is_unset = !c->lists.ids.count && !c->lists.sequences.count && !c->lists.strings.count;
     }
-}
-
-static bool same_bytes(const void *a, size_t a_count, const void *b, size_t b_count, size_t size) {
-    return a_count == b_count && (!a_count || memcmp(a, b, a_count * size) == 0);
-}
-
-static bool same_ids(tkd_id_list a, tkd_id_list b) {
-    return same_bytes(a.ids, a.count, b.ids, b.count, sizeof *a.ids);
-}
-
-static bool same_lists(const tkd_lists *a, const tkd_lists *b) {
-    if (!same_ids(a->ids, b->ids) || a->sequences.count != b->sequences.count ||
-        a->strings.count != b->strings.count) {
-        return false;
-    }
-    for (size_t i = 0; i < a->sequences.count; i++) {
-        if (!same_ids(a->sequences.lists[i], b->sequences.lists[i])) return false;
-    }
-    for (size_t i = 0; i < a->strings.count; i++) {
-        tkd_span x = a->strings.strings[i], y = b->strings.strings[i];
-        if (!same_bytes(x.bytes, x.length, y.bytes, y.length, 1)) return false;
-    }
-    for (size_t i = 0; a->biases && i < a->ids.count + a->sequences.count; i++) {
-        if (a->biases[i] != b->biases[i]) return false;
-    }
-    return true;
-}
-
-bool tkd_same_datum(const tkd_datum *a, const tkd_datum *b) {
-    return a->number == b->number && a->integer == b->integer && a->is_unsigned == b->is_unsigned &&
-           (!a->lists || same_lists(a->lists, b->lists));
+    c->datum.lists = tkd_arena_copy(c->arena, &c->lists, 1, sizeof c->lists);
+    return c->datum.lists ? TOKDRAW_OK : TKD_FAIL_MEMORY(c->error);
 }

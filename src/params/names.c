@@ -1,11 +1,12 @@
 #include "params/names.h"
 
+#include <assert.h>
 #include <pthread.h>
 
-enum { SLOTS = 1024, COMPARED_BYTES = 40 };
+enum { NAME_SLOTS = 2048, COMPARED_BYTES = 40 };
 
 /* An open-addressed table, under half full, which is filled once and then only read. */
-static tkd_name slots[SLOTS];
+static tkd_name name_slots[NAME_SLOTS];
 static pthread_once_t slots_filled = PTHREAD_ONCE_INIT;
 
 /* Similar names hash alike, so that one table serves both searches. */
@@ -15,14 +16,17 @@ static size_t first_slot(tkd_span text) {
         char c = tkd_fold(text.bytes[i]);
         if (c != '_' && c != ' ') hash = hash * 33 + (unsigned char)c;
     }
-    return (hash * 0x9E3779B1u >> 16) % SLOTS;
+    return (hash * 0x9E3779B1u >> 16) % NAME_SLOTS;
 }
 
 static void add_names(const char *names, tkd_name_kind kind, unsigned index) {
     for (tkd_span rest = tkd_span_of(names), word; tkd_next_word(&rest, " ", &word);) {
         size_t slot = first_slot(word);
-        while (slots[slot].spelling.bytes) slot = (slot + 1) % SLOTS;
-        slots[slot] = (tkd_name){word, kind, index};
+        for (size_t tries = 0; name_slots[slot].spelling.bytes; tries++) {
+            assert(tries < NAME_SLOTS / 32); /* or the table needs more slots */
+            slot = (slot + 1) % NAME_SLOTS;
+        }
+        name_slots[slot] = (tkd_name){word, kind, index};
     }
 }
 
@@ -31,37 +35,40 @@ static void fill_slots(void) {
         add_names(tkd_table[i].info.name, TKD_NAME_PARAMETER, i);
         add_names(tkd_table[i].info.synonyms, TKD_NAME_PARAMETER, i);
     }
-    for (unsigned i = 0; i < tkd_unsupported_count; i++) {
+    for (unsigned i = 0; tkd_unsupported_rules[i].names; i++) {
         add_names(tkd_unsupported_rules[i].names, TKD_NAME_UNSUPPORTED, i);
     }
     add_names(tkd_unrelated_names, TKD_NAME_UNRELATED, 0);
 }
 
-static const tkd_name *find(tkd_span text, bool (*matches)(tkd_span, tkd_span)) {
+static const tkd_name *find_name_by(tkd_span text, bool (*matches)(tkd_span, tkd_span)) {
     pthread_once(&slots_filled, fill_slots);
-    for (size_t slot = first_slot(text); slots[slot].spelling.bytes; slot = (slot + 1) % SLOTS) {
-        if (matches(slots[slot].spelling, text)) return &slots[slot];
+    for (size_t slot = first_slot(text); name_slots[slot].spelling.bytes;
+         slot = (slot + 1) % NAME_SLOTS) {
+        if (matches(name_slots[slot].spelling, text)) return &name_slots[slot];
     }
     return NULL;
 }
 
-const tkd_name *tkd_find_name(tkd_span text) { return find(text, tkd_same_name); }
-const tkd_name *tkd_find_similar_name(tkd_span text) { return find(text, tkd_similar_name); }
+const tkd_name *tkd_find_name(tkd_span text) { return find_name_by(text, tkd_same_name); }
+const tkd_name *tkd_find_similar_name(tkd_span text) {
+    return find_name_by(text, tkd_similar_name);
+}
 
-static size_t least(size_t a, size_t b) { return a < b ? a : b; }
+static size_t lesser(size_t a, size_t b) { return a < b ? a : b; }
 
 size_t tkd_name_distance(tkd_span a, tkd_span b) {
-    size_t rows = least(a.length, COMPARED_BYTES), columns = least(b.length, COMPARED_BYTES);
+    size_t rows = lesser(a.length, COMPARED_BYTES), columns = lesser(b.length, COMPARED_BYTES);
     size_t cost[COMPARED_BYTES + 1][COMPARED_BYTES + 1];
     for (size_t j = 0; j <= columns; j++) cost[0][j] = j;
     for (size_t i = 1; i <= rows; i++) {
         cost[i][0] = i;
         for (size_t j = 1; j <= columns; j++) {
             char x = tkd_fold(a.bytes[i - 1]), y = tkd_fold(b.bytes[j - 1]);
-            size_t best = least(cost[i - 1][j], cost[i][j - 1]) + 1;
-            best = least(best, cost[i - 1][j - 1] + (x != y));
+            size_t best = lesser(cost[i - 1][j], cost[i][j - 1]) + 1;
+            best = lesser(best, cost[i - 1][j - 1] + (x != y));
             if (i > 1 && j > 1 && x == tkd_fold(b.bytes[j - 2]) && y == tkd_fold(a.bytes[i - 2])) {
-                best = least(best, cost[i - 2][j - 2] + 1);
+                best = lesser(best, cost[i - 2][j - 2] + 1);
             }
             cost[i][j] = best;
         }
@@ -83,6 +90,6 @@ tkd_param tkd_nearest_param(tkd_span text, bool *is_close) {
             }
         } while (tkd_next_word(&rest, " ", &word));
     }
-    *is_close = nearest_distance <= 1 + least(text.length, COMPARED_BYTES) / 5;
+    *is_close = nearest_distance <= 1 + lesser(text.length, COMPARED_BYTES) / 5;
     return nearest;
 }

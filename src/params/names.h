@@ -2,9 +2,20 @@
 #ifndef TKD_PARAMS_NAMES_H
 #define TKD_PARAMS_NAMES_H
 
-#include "params/foreign.h"
 #include "params/table.h"
-#include "text/message.h"
+
+/* A rule that tokdraw leaves out. It is accepted while it is off. */
+typedef struct tkd_unsupported {
+    const char *names;      /* separated by spaces; NULL after the last rule */
+    const char *off_values; /* likewise; null and empty values are always off */
+    const char *advice;
+} tkd_unsupported;
+
+extern const tkd_unsupported tkd_unsupported_rules[];
+bool tkd_unsupported_is_off(const tkd_unsupported *rule, const tkd_value *value);
+
+/* Keys that are not about sampling, separated by spaces. A preset's are skipped. */
+extern const char tkd_unrelated_names[];
 
 typedef enum tkd_name_kind {
     TKD_NAME_PARAMETER,

@@ -1,242 +1,128 @@
 /* The report is strict JSON, which any library reads: an infinity, or a seed too large for a signed
  * integer, is written as a string, and that loads back as the same number. */
-#include "params/report.h"
-
-#include "base/array.h"
-#include "params/convert.h"
+#include "base/float_mode.h"
 #include "params/resolve.h"
 #include "text/utf8.h"
 #include "text/writer.h"
 
-#include <math.h>
-#include <stdlib.h>
+#include <stdio.h>
 
-typedef struct writer {
-    char *text;
-    size_t length, capacity;
-    bool out_of_memory; /* checked once, at the end */
-} writer;
+static void report_ids(tkd_buffer *out, tkd_id_list ids) {
+    tkd_json_raw(out, NULL, "[");
+    for (size_t i = 0; i < ids.count; i++) tkd_json_integer(out, NULL, ids.ids[i]);
+    tkd_put(out, "]");
+}
 
-static void put(writer *w, const char *text) {
-    size_t length = strlen(text);
-    if (w->out_of_memory || !TKD_RESERVE(w->text, w->capacity, w->length + length + 1)) {
-        w->out_of_memory = true;
+static void report_string(tkd_buffer *out, tkd_span text) {
+    if (tkd_is_utf8(text)) {
+        tkd_json_text(out, NULL, text);
         return;
     }
-    memcpy(w->text + w->length, text, length + 1);
-    w->length += length;
-}
-
-/* Starts an item of the list or object that is open. */
-static void put_separator(writer *w) {
-    if (!w->out_of_memory && !tkd_is_one_of(w->text[w->length - 1], "[{")) put(w, ", ");
-}
-
-static void put_integer(writer *w, int64_t integer) {
-    put(w, tkd_show_value(&(tkd_value){.kind = TKD_INTEGER, .integer = integer}).text);
-}
-
-static void put_string(writer *w, tkd_span text) {
-    char escaped[8];
-    put(w, "\"");
-    while (text.length) {
-        tkd_escape_next(&text, TKD_AS_JSON, escaped);
-        put(w, escaped);
-    }
-    put(w, "\"");
-}
-
-static void put_name(writer *w, const char *name) { put_string(w, tkd_span_of(name)); }
-
-static void put_key(writer *w, const char *key) {
-    put_separator(w);
-    put_name(w, key);
-    put(w, ": ");
-}
-
-static void put_number(writer *w, double number) {
-    (isfinite(number) ? put : put_name)(w, tkd_show_number(number).text);
-}
-
-static void put_bytes(writer *w, tkd_span bytes) {
-    if (tkd_is_utf8(bytes)) {
-        put_string(w, bytes);
-        return;
-    }
-    put(w, "{\"bytes\": [");
-    for (size_t i = 0; i < bytes.length; i++) {
-        put_separator(w);
-        put_integer(w, (unsigned char)bytes.bytes[i]);
-    }
-    put(w, "]}");
-}
-
-static void put_sequence(writer *w, tkd_id_list ids) {
-    put(w, "[");
-    for (size_t i = 0; i < ids.count; i++) {
-        put_separator(w);
-        put_integer(w, ids.ids[i]);
-    }
-    put(w, "]");
+    tkd_json_raw(out, NULL, "{\"bytes\": [");
+    for (size_t i = 0; i < text.length; i++) tkd_json_integer(out, NULL, (uint8_t)text.bytes[i]);
+    tkd_put(out, "]}");
 }
 
 /* A bias is written as a pair, since an id may have two and an object would lose one. */
-static void put_token_items(writer *w, const tkd_lists *lists) {
+static void report_lists(tkd_buffer *out, const char *key, tkd_type type, const tkd_lists *lists) {
+    tkd_json_raw(out, key, "[");
     for (size_t i = 0; i < lists->ids.count + lists->sequences.count; i++) {
-        put_separator(w);
-        if (lists->biases) put(w, "[");
-        if (lists->ids.count) {
-            put_integer(w, lists->ids.ids[i]);
+        if (lists->biases) tkd_json_raw(out, NULL, "[");
+        if (type == TKD_TYPE_ORDER) {
+            tkd_json_name(out, NULL, tkd_features[lists->ids.ids[i]].name);
+        } else if (lists->ids.count) {
+            tkd_json_integer(out, NULL, lists->ids.ids[i]);
         } else {
-            put_sequence(w, lists->sequences.lists[i]);
+            report_ids(out, lists->sequences.lists[i]);
         }
         if (!lists->biases) continue;
-        put_separator(w);
-        put_number(w, lists->biases[i]);
-        put(w, "]");
+        tkd_json_number(out, NULL, lists->biases[i]);
+        tkd_put(out, "]");
     }
-}
-
-static void put_lists(writer *w, tkd_type type, const tkd_lists *lists) {
-    put(w, "[");
-    if (type != TKD_TYPE_ORDER) put_token_items(w, lists);
-    for (size_t i = 0; type == TKD_TYPE_ORDER && i < lists->ids.count; i++) {
-        put_separator(w);
-        put_name(w, tkd_feature_name(lists->ids.ids[i]));
-    }
-    for (size_t i = 0; i < lists->strings.count; i++) {
-        put_separator(w);
-        put_bytes(w, (tkd_span){lists->strings.strings[i].bytes, lists->strings.strings[i].length});
-    }
+    for (size_t i = 0; i < lists->strings.count; i++) report_string(out, lists->strings.strings[i]);
     /* An empty list would load back as the default breakers. */
-    if (type == TKD_TYPE_BREAKERS && !lists->ids.count && !lists->strings.count) put_name(w, "");
-    put(w, "]");
+    if (type == TKD_TYPE_BREAKERS && !lists->ids.count && !lists->strings.count)
+        tkd_put(out, "\"\"");
+    tkd_put(out, "]");
 }
 
-static void put_datum(writer *w, tkd_param param, const tkd_datum *datum) {
-    const tkd_row *row = &tkd_table[param];
-    tkd_span words, keyword;
-    switch (row->type) {
-    case TKD_TYPE_NUMBER: put_number(w, datum->number); break;
-    case TKD_TYPE_BOOLEAN: put(w, datum->integer ? "true" : "false"); break;
-    case TKD_TYPE_INTEGER:
-    case TKD_TYPE_SEED:
-        if (datum->is_unsigned) {
-            put_name(w, tkd_show_value(&(tkd_value){TKD_UNSIGNED, .integer = datum->integer}).text);
-        } else {
-            put_integer(w, datum->integer);
-        }
-        break;
-    case TKD_TYPE_KEYWORD:
-        words = tkd_span_of(row->keywords[datum->integer]);
-        tkd_next_word(&words, " ", &keyword);
-        put_string(w, keyword);
-        break;
-    case TKD_TYPE_PAIR:
-        put(w, "[");
-        put_integer(w, datum->integer);
-        put_separator(w);
-        put_number(w, datum->number);
-        put(w, "]");
-        break;
-    default: put_lists(w, row->type, datum->lists);
-    }
-}
-
-static void put_stages(writer *w, const uint8_t *stages, size_t count) {
-    put(w, "[");
-    for (size_t i = 0; i < count; i++) {
-        put_separator(w);
-        put_name(w, tkd_feature_name(stages[i]));
-    }
-    put(w, "]");
-}
-
-static bool has_effect(const tkd_resolved *r, tkd_param param) {
-    return !tkd_is_idle(r, param) && !tkd_same_datum(&r->values[param], &tkd_table[param].initial);
-}
-
-static void put_setting(writer *w, const tkd_resolved *r, tkd_param param) {
-    const tkd_entry *origin = r->origins[param];
-    put_separator(w);
-    put(w, "{");
-    put_key(w, "name");
-    put_name(w, tkd_param_name(param));
-    put_key(w, "value");
-    put_datum(w, param, &r->values[param]);
-    put_key(w, "source");
-    if (origin) {
-        put_name(w, origin->source->label);
+static void report_value(tkd_buffer *out, const char *key, const tkd_resolved *r, tkd_param param) {
+    const tkd_datum *datum = &r->values[param];
+    tkd_value parts[2], value = tkd_plain_value(param, datum, parts);
+    if (datum->lists) {
+        report_lists(out, key, tkd_table[param].type, datum->lists);
+    } else if (datum->is_unsigned) {
+        tkd_json_name(out, key, tkd_show_value(&value).text);
     } else {
-        put(w, "\"the ");
-        put(w, r->dialect->name);
-        put(w, " dialect\"");
+        tkd_json_value(out, key, &value);
     }
-    put_key(w, "given_as");
-    put_string(w, origin ? origin->name->spelling : tkd_span_of(tkd_param_name(param)));
-    put(w, "}");
 }
 
-static void put_warnings(writer *w, const tkd_warnings *warnings) {
-    tkd_strings list = tkd_list_warnings(warnings);
-    w->out_of_memory |= !list.strings;
-    if (list.strings) put_lists(w, TKD_TYPE_STRINGS, &(tkd_lists){.strings = list});
+static void report_stages(tkd_buffer *out, const uint8_t *stages, size_t count) {
+    tkd_json_raw(out, "order", "[");
+    for (size_t i = 0; i < count; i++) tkd_json_name(out, NULL, tkd_features[stages[i]].name);
+    tkd_put(out, "]");
 }
 
-static bool has_default_order(const tkd_resolved *r) {
-    for (size_t i = 0; i < TKD_STAGE_COUNT; i++) {
-        if (r->order[i] != i) return false;
+static bool is_reported(const tkd_resolved *r, tkd_param param) {
+    return tkd_table[param].is_plain && !tkd_is_idle(r, param) &&
+           !tkd_same_datum(&r->values[param], &tkd_table[param].initial);
+}
+
+static void report_settings(tkd_buffer *out, const tkd_resolved *r) {
+    char by_dialect[64];
+    snprintf(by_dialect, sizeof by_dialect, "the %s dialect", r->dialect->name);
+    tkd_json_raw(out, "settings", "[");
+    for (tkd_param param = 0; param < TKD_PARAM_COUNT; param++) {
+        const tkd_origin *origin = r->origins[param];
+        const char *name = tkd_param_name(param);
+        if (!origin && !is_reported(r, param)) continue;
+        tkd_json_raw(out, NULL, "{");
+        tkd_json_name(out, "name", name);
+        report_value(out, "value", r, param);
+        tkd_json_name(out, "source", origin ? origin->source->label : by_dialect);
+        tkd_json_text(out, "given_as", origin ? origin->name->spelling : tkd_span_of(name));
+        tkd_put(out, "}");
     }
-    return true;
+    tkd_put(out, "]");
 }
 
 /* The temperature is always there, so that the object is recognised as a preset. The order is
  * whole, so that a later source can turn on any stage. */
-static void put_plain_params(writer *w, const tkd_resolved *r) {
-    put(w, "{");
-    for (tkd_param param = 0; param < TKD_PLAIN_COUNT; param++) {
-        if (param == TKD_ORDER || (param != TKD_TEMPERATURE && !has_effect(r, param))) continue;
-        put_key(w, tkd_param_name(param));
-        put_datum(w, param, &r->values[param]);
-    }
-    if (!has_default_order(r)) {
-        put_key(w, tkd_param_name(TKD_ORDER));
-        put_stages(w, r->order, TKD_STAGE_COUNT);
-    }
-    put(w, "}");
-}
-
-static void put_report(writer *w, const tkd_resolved *r) {
-    put(w, "{\"dialect\": ");
-    if (r->dialect == &tkd_dialects[TKD_OWN_DIALECT]) {
-        put(w, "null");
-    } else {
-        put_name(w, r->dialect->name);
-    }
-    put_key(w, "settings");
-    put(w, "[");
+static void report_plain_params(tkd_buffer *out, const tkd_resolved *r) {
+    tkd_json_raw(out, "params", "{");
     for (tkd_param param = 0; param < TKD_PARAM_COUNT; param++) {
-        if (r->origins[param] || has_effect(r, param)) put_setting(w, r, param);
+        if (param != TKD_TEMPERATURE && !is_reported(r, param)) continue;
+        report_value(out, tkd_param_name(param), r, param);
     }
-    put(w, "]");
-    put_key(w, "order");
-    put_stages(w, r->stages, r->stage_count);
-    put_key(w, "warnings");
-    put_warnings(w, &r->warnings);
-    put_key(w, "params");
-    put_plain_params(w, r);
-    put(w, "}");
+    size_t in_place = 0;
+    while (in_place < TKD_STAGE_COUNT && r->order[in_place] == in_place) in_place++;
+    if (in_place < TKD_STAGE_COUNT) report_stages(out, r->order, TKD_STAGE_COUNT);
+    tkd_put(out, "}");
 }
 
-char *tkd_write_report(const tokdraw_params *params, tokdraw_error *error) {
+static tokdraw_status write_report(tkd_buffer *out, const tkd_resolved *r) {
+    tkd_lists warnings = {.strings = tkd_list_warnings(&r->warnings)};
+    bool has_dialect = r->dialect != &tkd_dialects[TKD_OWN_DIALECT];
+    tkd_put(out, "{");
+    tkd_json_name(out, "dialect", has_dialect ? r->dialect->name : NULL);
+    report_settings(out, r);
+    report_stages(out, r->stages, r->stage_count);
+    report_lists(out, "warnings", TKD_TYPE_STRINGS, &warnings);
+    report_plain_params(out, r);
+    return tkd_put(out, "}") && warnings.strings.strings ? TOKDRAW_OK : TKD_FAIL_MEMORY(r->error);
+}
+
+const char *tokdraw_params_report(tokdraw_params *params, tokdraw_error *error) {
+    if (tkd_need(params, "params", error)) return NULL;
     tkd_arena scratch;
-    tkd_resolved resolved;
-    writer w = {0};
+    tkd_resolved r = {0};
+    tkd_buffer out = {0};
     tkd_arena_init(&scratch);
-    if (!tkd_resolve(&resolved, params, TKD_NO_VOCAB, &scratch, error)) put_report(&w, &resolved);
+    tkd_float_mode host = tkd_float_mode_enter();
+    bool failed = tkd_resolve(&r, params, TKD_NO_VOCAB, &scratch, error) || write_report(&out, &r);
+    tkd_float_mode_leave(host);
     tkd_arena_release(&scratch);
-    if (!w.out_of_memory) return w.text;
-    free(w.text);
-    (void)TKD_FAIL_MEMORY(error);
-    return NULL;
+    free(failed ? out.bytes : params->report);
+    return failed ? NULL : (params->report = out.bytes);
 }

@@ -1,83 +1,150 @@
+/* In this order: the dialect's clauses, other engines' forms, the order of the stages, the checks,
+ * and whether to sample at all. */
 #include "params/resolve.h"
 
-#include "params/convert.h"
-
+#include <float.h>
+#include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 
-tkd_subject tkd_name_given(const tkd_resolved *r, tkd_param param) {
-    const tkd_entry *origin = r->origins[param];
+#define STAGE_BIT(id) TKD_FEATURE_BIT(TKD_STAGE_##id)
+#define OTHER_BIT(id) TKD_FEATURE_BIT(TKD_FEATURE_##id)
+
+/* What a sampler runs on the edited row. */
+static const tkd_feature_set row_features = (TKD_FEATURE_BIT(TKD_STAGE_COUNT) - 1) |
+                                            OTHER_BIT(DYNATEMP) | OTHER_BIT(MIROSTAT) |
+                                            OTHER_BIT(ADAPTIVE_P);
+
+static tkd_subject name_given(const tkd_resolved *r, tkd_param param) {
+    const tkd_origin *origin = r->origins[param];
     if (origin) return tkd_subject_of(origin->name, origin->source);
     tkd_subject subject;
     snprintf(subject.text, sizeof subject.text, "%s", tkd_param_name(param));
     return subject;
 }
 
-void tkd_update_features(tkd_resolved *r) {
-    const tkd_datum *v = r->values;
-    bool has_penalty = v[TKD_REPETITION_PENALTY].number != 1 ||
-                       v[TKD_FREQUENCY_PENALTY].number != 0 || v[TKD_PRESENCE_PENALTY].number != 0;
-    const bool is_on[TKD_FEATURE_COUNT] = {
-        [TKD_STAGE_TEMPERATURE] =
-            v[TKD_TEMPERATURE].number != 1 || v[TKD_DYNATEMP_RANGE].number != 0,
-        [TKD_STAGE_SMOOTHING] = v[TKD_SMOOTHING_FACTOR].number != 0,
-        [TKD_STAGE_TOP_N_SIGMA] = v[TKD_TOP_N_SIGMA].number > 0,
-        [TKD_STAGE_TOP_H] = v[TKD_TOP_H].number != 0,
-        [TKD_STAGE_TOP_K] = v[TKD_TOP_K].integer > 0,
-        [TKD_STAGE_TOP_P] = v[TKD_TOP_P].number != 1,
-        [TKD_STAGE_MIN_P] = v[TKD_MIN_P].number > 0,
-        [TKD_STAGE_TYPICAL_P] = v[TKD_TYPICAL_P].number != 1,
-        [TKD_STAGE_EPSILON_CUTOFF] = v[TKD_EPSILON_CUTOFF].number != 0,
-        [TKD_STAGE_ETA_CUTOFF] = v[TKD_ETA_CUTOFF].number != 0,
-        [TKD_STAGE_TOP_A] = v[TKD_TOP_A].number != 0,
-        [TKD_STAGE_P_LESS] = v[TKD_P_LESS].integer != 0,
-        [TKD_STAGE_XTC] = v[TKD_XTC_PROBABILITY].number != 0,
-        [TKD_FEATURE_DYNATEMP] = v[TKD_DYNATEMP_RANGE].number != 0,
-        [TKD_FEATURE_PENALTIES] = has_penalty && v[TKD_PENALTY_LAST_N].integer != 0,
-        [TKD_FEATURE_DRY] = v[TKD_DRY_MULTIPLIER].number != 0 && v[TKD_DRY_BASE].number >= 1 &&
-                            v[TKD_DRY_PENALTY_LAST_N].integer != 0,
-        [TKD_FEATURE_MIROSTAT] = v[TKD_MIROSTAT].integer != 0,
-        [TKD_FEATURE_ADAPTIVE_P] = v[TKD_ADAPTIVE_TARGET].number >= 0,
-        [TKD_FEATURE_THINKING] = v[TKD_THINKING_BUDGET].integer != -1,
-        [TKD_FEATURE_BAD_WORDS] = v[TKD_BAD_WORDS_IDS].lists->sequences.count > 0,
-    };
-    r->features_on = 0;
+static tkd_shown value_given(const tkd_resolved *r, tkd_param param) {
+    return tkd_show_datum(param, &r->values[param]);
+}
+
+tokdraw_status tkd_blame(tkd_resolved *r, tkd_param param, const char *format, ...) {
+    char rest[sizeof r->error->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(rest, sizeof rest, format, arguments);
+    va_end(arguments);
+    r->culprit = r->origins[param];
+    return TKD_REFUSE(r->error, "%s%s", name_given(r, param).text, rest);
+}
+
+void tkd_warn_of(tkd_resolved *r, tkd_param param, const char *format, ...) {
+    char rest[sizeof r->error->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(rest, sizeof rest, format, arguments);
+    va_end(arguments);
+    tkd_warn(&r->warnings, "%s%s", name_given(r, param).text, rest);
+}
+
+/* Whether the parameter only tunes its rule, and yet turns it off, as a window of 0 does. */
+static bool vetoes(const tkd_resolved *r, tkd_param param) {
+    const tkd_param_row *row = &tkd_table[param];
+    return row->role == TKD_TUNES && row->is_off && tkd_is_off(param, &r->values[param]);
+}
+
+/* To be called after any change of a value that may turn a rule on or off. */
+static void update_rules(tkd_resolved *r) {
+    bool is_started[TKD_PARAM_COUNT] = {0}, is_vetoed[TKD_PARAM_COUNT] = {0};
+    for (tkd_param param = 0; param < TKD_PARAM_COUNT; param++) {
+        tkd_param leader = tkd_leader_of(param);
+        if (tkd_table[param].role != TKD_TUNES)
+            is_started[leader] |= !tkd_is_off(param, &r->values[param]);
+        is_vetoed[leader] |= vetoes(r, param);
+        r->rule_is_on[leader] = is_started[leader] && !is_vetoed[leader];
+    }
+    r->features_on = r->rule_is_on[TKD_DYNATEMP_RANGE] ? STAGE_BIT(TEMPERATURE) : 0;
     for (int feature = 0; feature < TKD_FEATURE_COUNT; feature++) {
-        r->features_on |= is_on[feature] ? TKD_FEATURE_BIT(feature) : 0;
+        if (r->rule_is_on[tkd_features[feature].leader]) r->features_on |= TKD_FEATURE_BIT(feature);
     }
 }
 
-void tkd_switch_off(tkd_resolved *r, int feature, const char *reason) {
-    if (!tkd_feature_is_on(r, feature)) return;
-    const char *verb = feature == TKD_FEATURE_PENALTIES
-                           ? "(repetition_penalty, frequency_penalty, presence_penalty) are"
-                           : "is";
-    tkd_warn(&r->warnings, "%s %s off: %s", tkd_feature_name(feature), verb, reason);
-    for (tkd_param param = 0; param < TKD_PLAIN_COUNT; param++) {
-        if (tkd_table[param].feature == TKD_FEATURE_BIT(feature))
-            r->values[param] = tkd_table[param].initial;
+static bool feature_is_on(const tkd_resolved *r, int feature) {
+    return r->features_on & TKD_FEATURE_BIT(feature);
+}
+
+/* Returns the parameters of these features to their defaults, with a warning for each that is on.
+ */
+static void switch_off(tkd_resolved *r, tkd_feature_set features, const char *reason) {
+    for (int feature = 0; feature < TKD_FEATURE_COUNT; feature++) {
+        tkd_param leader = tkd_features[feature].leader;
+        if (!(features & TKD_FEATURE_BIT(feature)) || !r->rule_is_on[leader]) continue;
+        const char *verb = feature == TKD_FEATURE_PENALTIES
+                               ? "(repetition_penalty, frequency_penalty, presence_penalty) are"
+                               : "is";
+        tkd_warn(&r->warnings, "%s %s off: %s", tkd_features[feature].name, verb, reason);
+        for (tkd_param param = 0; param < TKD_PARAM_COUNT; param++) {
+            if (tkd_leader_of(param) == leader) r->values[param] = tkd_table[param].initial;
+        }
     }
-    tkd_update_features(r);
+    update_rules(r);
 }
 
 tokdraw_status tkd_cannot_use(tkd_resolved *r, tkd_param param, const char *reason) {
-    tkd_subject subject = tkd_name_given(r, param);
     if (!r->origins[param] || !r->origins[param]->source->is_preset) {
-        return TKD_REFUSE(r->error, "%s %s", subject.text, reason);
+        return tkd_blame(r, param, " %s", reason);
     }
-    tkd_warn(&r->warnings, "%s %s; it is skipped", subject.text, reason);
+    tkd_warn_of(r, param, " %s; it is skipped", reason);
     r->values[param] = tkd_table[param].initial;
-    tkd_update_features(r);
+    update_rules(r);
     return TOKDRAW_OK;
 }
 
-const tkd_dialect *tkd_dialect_of(const tkd_resolved *r, tkd_param param) {
-    const tkd_entry *origin = r->origins[param];
-    return origin && origin->source->dialect ? origin->source->dialect : r->dialect;
+/* Whether `a` was given in a later source than `b`. Being given is later than not being given. */
+static bool is_later(const tkd_resolved *r, tkd_param a, tkd_param b) {
+    const tkd_origin *first = r->origins[b], *second = r->origins[a];
+    return second && (!first || second->source->rank > first->source->rank);
 }
 
-static double amount_of(const tkd_resolved *r, tkd_param param) {
-    const tkd_datum *value = &r->values[param];
-    return tkd_table[param].type == TKD_TYPE_NUMBER ? value->number : (double)value->integer;
+static tkd_param later_of(const tkd_resolved *r, tkd_param a, tkd_param b) {
+    return is_later(r, b, a) ? b : a;
+}
+
+/* A later source may override in silence. */
+static void warn_of_loser(tkd_resolved *r, tkd_param loser, tkd_param winner) {
+    if (!r->origins[loser] || is_later(r, winner, loser)) return;
+    tkd_warn_of(r, loser, " is not used, because %s is given too", tkd_param_name(winner));
+}
+
+/* Gives a parameter the value of another that stands for it, unless it has a better one. */
+static void stand_in(tkd_resolved *r, tkd_param other, tkd_param param) {
+    if (tkd_is_off(other, &r->values[other]) || is_later(r, param, other)) return;
+    if (is_later(r, other, param) || tkd_is_off(param, &r->values[param])) {
+        warn_of_loser(r, param, other);
+        r->values[param] = r->values[other];
+        r->origins[param] = r->origins[other];
+    } else if (!tkd_same_datum(&r->values[param], &r->values[other])) {
+        warn_of_loser(r, other, param);
+    }
+}
+
+static tokdraw_status check_range(tkd_resolved *r, tkd_param param) {
+    const tkd_param_row *row = &tkd_table[param];
+    double amount = tkd_amount_of(param, &r->values[param]);
+    bool starts_early = row->type == TKD_TYPE_PAIR && r->values[param].integer < 0;
+    if (row->low == row->high || (amount >= row->low && amount <= row->high && !starts_early)) {
+        return TOKDRAW_OK;
+    }
+    bool beyond_float = amount > 0 ? row->high == FLT_MAX && !starts_early : amount < -FLT_MAX;
+    return tkd_blame(r, param, " = %s is out of range; allowed: %s%s", value_given(r, param).text,
+                     row->info.range, beyond_float ? ", within what a 32-bit float holds" : "");
+}
+
+/* The dialect */
+
+/* A value keeps the meaning that it has in the preset that it came from. */
+static const tkd_dialect *dialect_of(const tkd_resolved *r, tkd_param param) {
+    const tkd_dialect *implied = r->origins[param]->source->dialect;
+    return implied ? implied : r->dialect;
 }
 
 static void set_amount(tkd_resolved *r, tkd_param param, double amount) {
@@ -88,28 +155,71 @@ static void set_amount(tkd_resolved *r, tkd_param param, double amount) {
     }
 }
 
-static tokdraw_status refuse_in_dialect(tkd_resolved *r, const tkd_dialect *dialect,
-                                        tkd_param param) {
-    char reason[256];
-    snprintf(reason, sizeof reason, "= %s is not supported in the %s dialect (only 0 is)",
-             tkd_show_number(amount_of(r, param)).text, dialect->name);
-    return tkd_cannot_use(r, param, reason);
+/* The lists that were given stay as they are, so a change needs a copy. */
+static bool replace_lists(tkd_resolved *r, tkd_param param, tkd_lists lists) {
+    return (r->values[param].lists = tkd_arena_copy(r->warnings.arena, &lists, 1, sizeof lists));
 }
 
-static tokdraw_status apply_clause(tkd_resolved *r, const tkd_dialect *dialect,
-                                   const tkd_clause *clause) {
+static tokdraw_status check_clause_range(tkd_resolved *r, const tkd_clause *clause) {
+    const tkd_datum *value = &r->values[clause->param];
+    const double *amounts = value->lists ? value->lists->biases : &value->number;
+    for (size_t i = 0; i < (value->lists ? value->lists->ids.count : 1); i++) {
+        if (amounts[i] >= clause->low && amounts[i] <= clause->high) continue;
+        return tkd_blame(r, clause->param,
+                         " = %s is out of range; allowed in the %s dialect: %s to %s",
+                         tkd_show_number(amounts[i]).text, dialect_of(r, clause->param)->name,
+                         tkd_show_number(clause->low).text, tkd_show_number(clause->high).text);
+    }
+    return TOKDRAW_OK;
+}
+
+static tokdraw_status clamp_biases(tkd_resolved *r, const tkd_clause *clause) {
     tkd_param param = clause->param;
-    double amount = amount_of(r, param);
+    tkd_lists held = *r->values[param].lists;
+    held.biases = tkd_arena_copy(r->warnings.arena, held.biases, held.ids.count, sizeof(double));
+    if (!held.biases || !replace_lists(r, param, held)) return TKD_FAIL_MEMORY(r->error);
+    for (double *bias = held.biases; bias < held.biases + held.ids.count; bias++) {
+        if (*bias > -INFINITY) *bias = fmax(clause->low, fmin(*bias, clause->high));
+    }
+    if (tkd_same_datum(&r->values[param], &r->origins[param]->datum)) return TOKDRAW_OK;
+    tkd_warn_of(r, param, " is clamped to %s either way in the %s dialect",
+                tkd_show_number(clause->high).text, dialect_of(r, param)->name);
+    return TOKDRAW_OK;
+}
+
+static tokdraw_status apply_clause(tkd_resolved *r, const tkd_clause *clause) {
+    tkd_param param = clause->param;
+    double amount = tkd_amount_of(param, &r->values[param]);
+    char reason[256];
+    if (clause->spelling && !tkd_is_among(r->origins[param]->name->spelling, clause->spelling)) {
+        return TOKDRAW_OK;
+    }
     switch (clause->kind) {
     case TKD_CLAUSE_MEANS:
         if (amount >= clause->low && amount <= clause->high) set_amount(r, param, clause->result);
-        return TOKDRAW_OK;
-    case TKD_CLAUSE_UNIT: set_amount(r, param, amount / clause->result); return TOKDRAW_OK;
-    case TKD_CLAUSE_RANGE: return tkd_check_dialect_range(r, dialect, clause);
+        break;
+    case TKD_CLAUSE_UNIT: set_amount(r, param, amount / clause->result); break;
+    case TKD_CLAUSE_RANGE: return check_clause_range(r, clause);
+    case TKD_CLAUSE_CLAMP: return clamp_biases(r, clause);
+    case TKD_CLAUSE_STANDS_FOR:
+        if (tkd_is_off(param, &r->values[param])) break;
+        stand_in(r, param, clause->other);
+        r->values[param] = tkd_table[param].initial;
+        r->origins[param] = NULL;
+        break;
+    case TKD_CLAUSE_ALSO_SETS:
+        if (r->origins[clause->other]) break;
+        r->is_lent[param] = true;
+        r->values[clause->other] = r->values[param];
+        if (clause->result != 0) set_amount(r, clause->other, clause->result);
+        return check_range(r, param);
     case TKD_CLAUSE_UNSUPPORTED:
-        return amount != 0 ? refuse_in_dialect(r, dialect, param) : TOKDRAW_OK;
-    default: return TOKDRAW_OK;
+        snprintf(reason, sizeof reason, "= %s is not supported in the %s dialect (only 0 is)",
+                 value_given(r, param).text, dialect_of(r, param)->name);
+        return amount != 0 ? tkd_cannot_use(r, param, reason) : TOKDRAW_OK;
+    default: break;
     }
+    return TOKDRAW_OK;
 }
 
 static tokdraw_status apply_dialect(tkd_resolved *r) {
@@ -120,147 +230,364 @@ static tokdraw_status apply_dialect(tkd_resolved *r) {
     }
     for (tkd_param param = 0; param < TKD_PARAM_COUNT; param++) {
         if (!r->origins[param]) continue;
-        const tkd_dialect *dialect = tkd_dialect_of(r, param);
-        for (const tkd_clause *clause = dialect->clauses; clause->kind; clause++) {
-            if (clause->param == param) TKD_TRY(apply_clause(r, dialect, clause));
+        for (const tkd_clause *clause = dialect_of(r, param)->clauses; clause->kind; clause++) {
+            if (clause->param == param && r->origins[param]) TKD_TRY(apply_clause(r, clause));
         }
     }
     return TOKDRAW_OK;
 }
 
-/* Gives a parameter the value of another that stands for it, unless a later source set it. */
-static void stand_in(tkd_resolved *r, tkd_param other, tkd_param param) {
-    if (tkd_is_later(r->origins[param], r->origins[other])) return;
-    r->values[param] = r->values[other];
-    r->origins[param] = r->origins[other];
-}
+/* Other engines' forms */
 
-static tokdraw_status rewrite_simple_forms(tkd_resolved *r) {
-    if (r->values[TKD_IGNORE_EOS].integer && tkd_dialect_of(r, TKD_IGNORE_EOS)->ignore_eos_bans) {
-        stand_in(r, TKD_IGNORE_EOS, TKD_BAN_EOS);
-        r->values[TKD_IGNORE_EOS].integer = false;
-        r->origins[TKD_IGNORE_EOS] = NULL;
+static tokdraw_status move_stop_ids(tkd_resolved *r) {
+    tkd_lists stop = *r->values[TKD_STOP].lists;
+    tkd_id_list given = r->values[TKD_STOP_TOKEN_IDS].lists->ids;
+    if (!stop.ids.count) return TOKDRAW_OK;
+    size_t count = given.count + stop.ids.count;
+    int32_t *ids = tkd_arena_array(r->warnings.arena, count, sizeof *ids);
+    if (!ids || !replace_lists(r, TKD_STOP, (tkd_lists){.strings = stop.strings}) ||
+        !replace_lists(r, TKD_STOP_TOKEN_IDS, (tkd_lists){.ids = {ids, count}})) {
+        return TKD_FAIL_MEMORY(r->error);
     }
-    if (r->values[TKD_POST_SAMPLING_PROBS].integer) {
-        stand_in(r, TKD_POST_SAMPLING_PROBS, TKD_LOGPROBS_MODE);
-    }
-    if (r->origins[TKD_LOGPROBS] && !r->origins[TKD_TOP_LOGPROBS]) {
-        TKD_TRY(tkd_check_range(r, TKD_LOGPROBS));
-        stand_in(r, TKD_LOGPROBS, TKD_TOP_LOGPROBS);
-    }
+    for (size_t i = 0; i < count; i++)
+        ids[i] = i < given.count ? given.ids[i] : stop.ids.ids[i - given.count];
+    if (!given.count) r->origins[TKD_STOP_TOKEN_IDS] = r->origins[TKD_STOP];
     return TOKDRAW_OK;
 }
 
-static const tkd_entry *later_of(const tkd_entry *a, const tkd_entry *b) {
-    return tkd_is_later(b, a) ? b : a;
+static tokdraw_status rewrite_logprobs(tkd_resolved *r) {
+    int64_t count = r->values[TKD_LOGPROBS].integer;
+    stand_in(r, TKD_POST_SAMPLING_PROBS, TKD_LOGPROBS_MODE);
+    if (r->origins[TKD_LOGPROBS] && !r->origins[TKD_TOP_LOGPROBS]) {
+        r->values[TKD_TOP_LOGPROBS].integer = count;
+        r->origins[TKD_TOP_LOGPROBS] = r->origins[TKD_LOGPROBS];
+    } else if (count > 1 && count != r->values[TKD_TOP_LOGPROBS].integer) { /* 1 may be "true" */
+        warn_of_loser(r, TKD_LOGPROBS, TKD_TOP_LOGPROBS);
+    }
+    return check_range(r, TKD_LOGPROBS);
+}
+
+/* A bound that neither the user nor the dialect gave is the temperature. So is the upper bound
+ * beside dynamic_temperature_low, a name from the time when that was the only bound. */
+static tkd_param bound_or_temperature(const tkd_resolved *r, tkd_param bound) {
+    const tkd_origin *low = r->origins[TKD_DYNATEMP_MIN];
+    bool is_old = low && tkd_is_among(low->name->spelling, "dynamic_temperature_low");
+    return r->origins[bound] || (r->values[bound].number != 0 && !is_old) ? bound : TKD_TEMPERATURE;
 }
 
 /* Dynamic temperature by its two bounds becomes their midpoint and half their span. */
 static tokdraw_status rewrite_bounds(tkd_resolved *r) {
-    const tkd_entry **origins = r->origins;
     tkd_datum *v = r->values;
-    if (origins[TKD_DYNATEMP] && !v[TKD_DYNATEMP].integer) {
-        if (!tkd_is_later(origins[TKD_DYNATEMP_RANGE], origins[TKD_DYNATEMP])) {
-            v[TKD_DYNATEMP_RANGE].number = 0;
+    tkd_param bounds = later_of(r, TKD_DYNATEMP_MIN, TKD_DYNATEMP_MAX);
+    tkd_param lower = bound_or_temperature(r, TKD_DYNATEMP_MIN);
+    tkd_param upper = bound_or_temperature(r, TKD_DYNATEMP_MAX);
+    double low = v[lower].number, high = v[upper].number;
+    if (!v[TKD_DYNATEMP].integer) {
+        if (!is_later(r, TKD_DYNATEMP_RANGE, TKD_DYNATEMP)) v[TKD_DYNATEMP_RANGE].number = 0;
+        if (r->origins[bounds] && !r->origins[TKD_DYNATEMP] && low != high) {
+            tkd_warn_of(r, bounds, " does nothing without dynamic_temperature");
         }
         return TOKDRAW_OK;
     }
-    const tkd_entry *bounds = later_of(origins[TKD_DYNATEMP_MIN], origins[TKD_DYNATEMP_MAX]);
-    if (!bounds) {
-        if (!origins[TKD_DYNATEMP] || v[TKD_DYNATEMP_RANGE].number != 0) return TOKDRAW_OK;
+    if (!r->origins[bounds]) {
+        if (!r->origins[TKD_DYNATEMP] || v[TKD_DYNATEMP_RANGE].number != 0) return TOKDRAW_OK;
         return tkd_cannot_use(r, TKD_DYNATEMP, "needs dynatemp_min and dynatemp_max");
     }
-    tkd_param lower = origins[TKD_DYNATEMP_MIN] ? TKD_DYNATEMP_MIN : TKD_TEMPERATURE;
-    tkd_param upper = origins[TKD_DYNATEMP_MAX] ? TKD_DYNATEMP_MAX : TKD_TEMPERATURE;
-    double low = v[lower].number, high = v[upper].number;
     /* Engines that have no switch give equal bounds for off. */
-    if (!origins[TKD_DYNATEMP] && low == high) return TOKDRAW_OK;
+    if (!r->origins[TKD_DYNATEMP] && low == high) return TOKDRAW_OK;
 
-    const tkd_entry *plain = later_of(origins[TKD_TEMPERATURE], origins[TKD_DYNATEMP_RANGE]);
-    if (tkd_is_later(plain, later_of(bounds, origins[TKD_DYNATEMP]))) {
-        tkd_warn(&r->warnings, "%s replaces the dynamic temperature bounds of %s",
-                 tkd_subject_of(plain->name, plain->source).text, bounds->source->short_label);
+    tkd_param plain = later_of(r, TKD_TEMPERATURE, TKD_DYNATEMP_RANGE);
+    const tkd_origin *origin = r->origins[bounds];
+    if (is_later(r, plain, later_of(r, bounds, TKD_DYNATEMP))) {
+        tkd_warn_of(r, plain, " replaces the dynamic temperature bounds of %s",
+                    origin->source->short_label);
         return TOKDRAW_OK;
     }
-    TKD_TRY(tkd_check_range(r, lower));
-    TKD_TRY(tkd_check_range(r, upper));
+    TKD_TRY(check_range(r, lower));
+    TKD_TRY(check_range(r, upper));
     if (low > high) {
-        return TKD_REFUSE(r->error, "%s = %s is above %s = %s", tkd_name_given(r, lower).text,
-                          tkd_show_number(low).text, tkd_name_given(r, upper).text,
-                          tkd_show_number(high).text);
+        return tkd_blame(r, lower, " = %s is above %s = %s", value_given(r, lower).text,
+                         name_given(r, upper).text, value_given(r, upper).text);
     }
+    /* A front end's preset holds a temperature whether it is used or not. */
+    bool is_used =
+        lower == plain || upper == plain || v[TKD_TEMPERATURE].number == (low + high) / 2;
+    if (!is_used && !origin->source->is_preset) warn_of_loser(r, plain, bounds);
     v[TKD_TEMPERATURE].number = (low + high) / 2;
     v[TKD_DYNATEMP_RANGE].number = (high - low) / 2;
-    origins[TKD_TEMPERATURE] = origins[TKD_DYNATEMP_RANGE] = bounds;
+    r->origins[TKD_TEMPERATURE] = r->origins[TKD_DYNATEMP_RANGE] = origin;
     return TOKDRAW_OK;
 }
 
 /* A count of new tokens wins over a length that includes the prompt. */
 static void prefer_tokens(tkd_resolved *r, tkd_param tokens, tkd_param length) {
-    int64_t off = tkd_table[length].initial.integer;
-    if (!r->origins[tokens] || r->values[length].integer == off) return;
-    if (!tkd_is_later(r->origins[tokens], r->origins[length])) {
-        tkd_warn(&r->warnings, "%s is not used, because %s is given too",
-                 tkd_name_given(r, length).text, tkd_param_name(tokens));
-    }
-    r->values[length].integer = off;
+    if (!r->origins[tokens] || tkd_is_off(length, &r->values[length])) return;
+    warn_of_loser(r, length, tokens);
+    r->values[length] = tkd_table[length].initial;
 }
 
-static void run_mirostat_alone(tkd_resolved *r) {
-    if (!r->dialect->mirostat_runs_alone || !tkd_feature_is_on(r, TKD_FEATURE_MIROSTAT)) return;
-    for (int feature = 0; feature <= TKD_FEATURE_ADAPTIVE_P; feature++) {
-        if (feature == TKD_STAGE_TEMPERATURE || feature == TKD_FEATURE_MIROSTAT) continue;
-        tkd_switch_off(r, feature, "with mirostat, llama.cpp applies only bias and temperature");
+/* The order of the stages */
+
+typedef struct ordering {
+    uint8_t *stages;
+    size_t count;
+    tkd_feature_set placed;
+} ordering;
+
+static void place_stage(ordering *order, int stage) {
+    if (stage >= TKD_STAGE_COUNT || order->placed & TKD_FEATURE_BIT(stage)) return;
+    order->stages[order->count++] = (uint8_t)stage;
+    order->placed |= TKD_FEATURE_BIT(stage);
+}
+
+/* The latest source wins, and within a source the first of these forms. A front end's preset has
+ * one for each of its back ends, so only elsewhere is a second one worth a warning. */
+static tkd_param choose_order_form(tkd_resolved *r) {
+    static const tkd_param forms[] = {TKD_SAMPLER_PRIORITY, TKD_SAMPLERS, TKD_SAMPLER_ORDER};
+    tkd_param chosen = TKD_ORDER;
+    for (size_t i = 0; i < TKD_COUNT_OF(forms); i++) {
+        chosen = later_of(r, chosen, forms[i]);
+        const tkd_origin *origin = r->origins[forms[i]];
+        if (chosen == forms[i] || !origin || origin->source->is_preset) continue;
+        warn_of_loser(r, forms[i], chosen);
+    }
+    return chosen;
+}
+
+/* Places the stages of a list, and returns the features that it names. */
+static tkd_feature_set place_listed(const tkd_resolved *r, tkd_id_list list, ordering *order) {
+    tkd_feature_set listed = 0;
+    for (size_t i = 0; i < list.count; i++) listed |= TKD_FEATURE_BIT(list.ids[i]);
+    /* text-generation-webui has one place for each kind of temperature. */
+    bool dynamic = listed & r->features_on & OTHER_BIT(DYNATEMP);
+    for (size_t i = 0; i < list.count; i++) {
+        if (dynamic && list.ids[i] == TKD_STAGE_TEMPERATURE) continue;
+        place_stage(order, dynamic && list.ids[i] == TKD_FEATURE_DYNATEMP ? TKD_STAGE_TEMPERATURE
+                                                                          : list.ids[i]);
+    }
+    listed |= order->placed;
+    return listed & STAGE_BIT(TEMPERATURE) ? listed | OTHER_BIT(DYNATEMP) : listed;
+}
+
+static tokdraw_status refuse_unlisted(tkd_resolved *r, tkd_param form, tkd_feature_set listed) {
+    if (r->values[TKD_TEMPERATURE_LAST].integer)
+        listed |= STAGE_BIT(TEMPERATURE) | STAGE_BIT(SMOOTHING);
+    for (int stage = 0; stage < TKD_STAGE_COUNT; stage++) {
+        if (!feature_is_on(r, stage) || listed & TKD_FEATURE_BIT(stage)) continue;
+        return tkd_blame(r, form, " leaves out %s, which is on; add it, or turn it off%s",
+                         tkd_features[stage].name,
+                         form == TKD_SAMPLERS ? " as the llama.cpp dialect would" : "");
+    }
+    return TOKDRAW_OK;
+}
+
+/* Another engine may run a penalty among its stages, which tokdraw cannot. */
+static void warn_of_late_edits(tkd_resolved *r, tkd_param form, tkd_id_list list) {
+    const char *earlier_stage = NULL;
+    for (size_t i = 0; i < list.count; i++) {
+        int feature = list.ids[i];
+        if (!feature_is_on(r, feature)) continue;
+        if (feature < TKD_STAGE_COUNT) earlier_stage = tkd_features[feature].name;
+        if (!earlier_stage || row_features & TKD_FEATURE_BIT(feature)) continue;
+        tkd_warn_of(r, form, " puts %s after %s, but edits always come before the stages",
+                    tkd_features[feature].name, earlier_stage);
     }
 }
 
-static void add_stage(tkd_resolved *r, uint8_t stage) {
-    if (tkd_feature_is_on(r, stage)) r->stages[r->stage_count++] = stage;
+static tokdraw_status follow_list(tkd_resolved *r, tkd_param form, int32_t vocab_size,
+                                  ordering *order) {
+    tkd_feature_set listed = place_listed(r, r->values[form].lists->ids, order);
+    tkd_unlisted unlisted = form == TKD_ORDER ? TKD_UNLISTED_IS_ERROR : TKD_UNLISTED_FOLLOWS;
+    if (form == TKD_SAMPLERS) unlisted = dialect_of(r, form)->unlisted;
+    if (r->values[TKD_TOP_K].integer >= vocab_size) listed |= STAGE_BIT(TOP_K);
+    if (unlisted == TKD_UNLISTED_IS_ERROR) TKD_TRY(refuse_unlisted(r, form, listed));
+    if (unlisted == TKD_UNLISTED_IS_OFF && !r->rule_is_on[TKD_MIROSTAT]) {
+        switch_off(r, ~listed, "samplers does not name it");
+    }
+    warn_of_late_edits(r, form, r->values[form].lists->ids);
+    return TOKDRAW_OK;
+}
+
+static void move_to_end(uint8_t order[TKD_STAGE_COUNT], uint8_t stage) {
+    size_t kept = 0;
+    for (size_t i = 0; i < TKD_STAGE_COUNT; i++) {
+        if (order[i] != stage) order[kept++] = order[i];
+    }
+    order[TKD_STAGE_COUNT - 1] = stage;
+}
+
+static tokdraw_status settle_order(tkd_resolved *r, int32_t vocab_size) {
+    ordering order = {.stages = r->order};
+    tkd_param form = choose_order_form(r);
+    if (r->origins[form]) TKD_TRY(follow_list(r, form, vocab_size, &order));
+    for (size_t i = 0; i < r->dialect->order_count; i++) place_stage(&order, r->dialect->order[i]);
+    for (int stage = 0; stage < TKD_STAGE_COUNT; stage++) place_stage(&order, stage);
+
+    if (r->values[TKD_TEMPERATURE_LAST].integer && !is_later(r, TKD_ORDER, TKD_TEMPERATURE_LAST)) {
+        move_to_end(r->order, TKD_STAGE_TEMPERATURE);
+        move_to_end(r->order, TKD_STAGE_SMOOTHING);
+    }
+    return TOKDRAW_OK;
 }
 
 /* A temperature of 0 ends the order, but an XTC that would follow still runs, just before it. */
 static void list_stages(tkd_resolved *r) {
-    r->stage_count = 0;
     for (size_t i = 0; i < TKD_STAGE_COUNT; i++) {
-        if (r->order[i] == TKD_STAGE_TEMPERATURE && tkd_takes_best(r)) {
-            if (memchr(r->order + i, TKD_STAGE_XTC, TKD_STAGE_COUNT - i))
-                add_stage(r, TKD_STAGE_XTC);
-            add_stage(r, TKD_STAGE_TEMPERATURE);
-            return;
+        bool ends = r->order[i] == TKD_STAGE_TEMPERATURE && tkd_takes_best(r);
+        if (ends && feature_is_on(r, TKD_STAGE_XTC) && !memchr(r->order, TKD_STAGE_XTC, i)) {
+            r->stages[r->stage_count++] = TKD_STAGE_XTC;
         }
-        add_stage(r, r->order[i]);
+        if (feature_is_on(r, r->order[i])) r->stages[r->stage_count++] = r->order[i];
+        if (ends) return;
     }
 }
 
-static void start(tkd_resolved *r, const tkd_given *given, tkd_arena *arena, tokdraw_error *error) {
-    r->dialect = given->dialect ? given->dialect : &tkd_dialects[TKD_OWN_DIALECT];
-    for (tkd_param param = 0; param < TKD_PARAM_COUNT; param++) {
-        const tkd_entry *entry = given->entries[param];
-        r->origins[param] = entry;
-        r->values[param] = entry ? entry->datum : tkd_table[param].initial;
+/* The checks */
+
+static tokdraw_status check_not_above(tkd_resolved *r, tkd_param least, tkd_param most) {
+    int64_t low = r->values[least].integer, high = r->values[most].integer;
+    if (high < 0 || low <= high) return TOKDRAW_OK;
+    return tkd_blame(r, least, " = %s is above %s = %s", value_given(r, least).text,
+                     name_given(r, most).text, value_given(r, most).text);
+}
+
+/* For a parameter that asks for something of a rule that is off. Whoever turned the rule off by
+ * name, as presets do, knows that. */
+static void warn_of_idle(tkd_resolved *r, tkd_param param) {
+    bool only_tunes = tkd_table[param].role == TKD_TUNES;
+    for (tkd_param other = 0; other < TKD_PARAM_COUNT; other++) {
+        if (tkd_leader_of(other) != tkd_leader_of(param)) continue;
+        if (only_tunes && r->origins[other] && tkd_table[other].role != TKD_TUNES) return;
+        if (only_tunes || !vetoes(r, other)) continue;
+        tkd_warn_of(r, param, " does nothing, because %s is %s; allowed: %s", tkd_param_name(other),
+                    value_given(r, other).text, tkd_table[other].info.range);
+        return;
     }
-    r->warnings = given->warnings;
-    r->warnings.arena = arena;
-    r->error = error;
+    if (r->is_lent[param] || tkd_same_datum(&r->values[param], &tkd_table[param].initial)) return;
+    tkd_warn_of(r, param, " does nothing without %s", tkd_param_name(tkd_leader_of(param)));
+}
+
+static tokdraw_status check_values(tkd_resolved *r) {
+    const bool *on = r->rule_is_on;
+    if (r->origins[TKD_THINKING_MESSAGE_IDS] && !r->origins[TKD_THINKING_END_IDS]) {
+        TKD_TRY(tkd_cannot_use(r, TKD_THINKING_MESSAGE_IDS, "needs thinking_end_ids"));
+    }
+    for (tkd_param param = 0; param < TKD_PARAM_COUNT; param++) {
+        if (!r->origins[param] || !tkd_table[param].is_plain) continue;
+        if (!tkd_is_idle(r, param)) {
+            TKD_TRY(check_range(r, param));
+        } else if (!tkd_is_off(param, &r->values[param])) {
+            warn_of_idle(r, param);
+        }
+    }
+    TKD_TRY(check_not_above(r, TKD_MIN_TOKENS, TKD_MAX_TOKENS));
+    TKD_TRY(check_not_above(r, TKD_MIN_LENGTH, TKD_MAX_LENGTH));
+    if (on[TKD_MIROSTAT] && on[TKD_ADAPTIVE_TARGET]) {
+        return tkd_blame(r, TKD_MIROSTAT, " and %s each replace the draw; turn one of them off",
+                         name_given(r, TKD_ADAPTIVE_TARGET).text);
+    }
+    if (on[TKD_FORCED_EOS_TOKEN_ID] && !on[TKD_MAX_TOKENS] && !on[TKD_MAX_LENGTH]) {
+        tkd_warn_of(r, TKD_FORCED_EOS_TOKEN_ID, " does nothing without max_tokens or max_length");
+    }
+    bool has_tags = r->origins[TKD_THINKING_START_IDS] && r->origins[TKD_THINKING_END_IDS];
+    if (!on[TKD_THINKING_BUDGET] || has_tags) return TOKDRAW_OK;
+    return tkd_cannot_use(r, TKD_THINKING_BUDGET, "needs thinking_start_ids and thinking_end_ids");
+}
+
+/* Sampling, or taking the best token */
+
+static tkd_subject name_features(tkd_feature_set features) {
+    tkd_subject names = {""};
+    for (int feature = 0; feature < TKD_FEATURE_COUNT; feature++) {
+        if (!(features & TKD_FEATURE_BIT(feature))) continue;
+        size_t length = strlen(names.text);
+        snprintf(names.text + length, sizeof names.text - length, length ? ", %s" : "%s",
+                 tkd_features[feature].name);
+    }
+    return names;
+}
+
+/* Whether the dialect, or do_sample, rules out sampling. */
+static bool is_told_not_to_sample(tkd_resolved *r) {
+    tkd_sampling sampling = r->dialect->sampling;
+    tkd_feature_set on = r->features_on & row_features, given = 0;
+    if (r->values[TKD_DO_SAMPLE].integer == true) return false;
+    if (sampling == TKD_SAMPLES_IF_STAGE_ON) return !on;
+    if (r->origins[TKD_DO_SAMPLE]) return !is_later(r, TKD_TEMPERATURE, TKD_DO_SAMPLE);
+    if (sampling == TKD_SAMPLES_UNLESS_TOLD || tkd_takes_best(r)) return false;
+    for (int feature = 0; feature < TKD_FEATURE_COUNT; feature++) {
+        if (r->origins[tkd_features[feature].leader]) given |= TKD_FEATURE_BIT(feature);
+    }
+    if (sampling == TKD_SAMPLES_IF_STAGE_GIVEN) return !(given & row_features);
+    if (on) {
+        tkd_warn(&r->warnings,
+                 "do_sample is not set, so transformers would take the best token; tokdraw "
+                 "samples, because these are on: %s",
+                 name_features(on).text);
+    } else if (r->origins[TKD_TEMPERATURE]) {
+        tkd_warn(&r->warnings, "do_sample is not set and no stage is on, so the best token is "
+                               "taken; set do_sample to sample at temperature 1");
+    }
+    return !on;
+}
+
+/* Only XTC and typical can drop the best token. So at a temperature of 0 the token depends on
+ * those, where they run, and on the stages before them. */
+static tkd_feature_set idle_when_greedy(const tkd_resolved *r) {
+    tkd_feature_set earlier = 0, effective = STAGE_BIT(XTC);
+    for (size_t i = 0; r->order[i] != TKD_STAGE_TEMPERATURE; i++) {
+        earlier |= TKD_FEATURE_BIT(r->order[i]);
+        if (r->order[i] == TKD_STAGE_TYPICAL_P && r->rule_is_on[TKD_TYPICAL_P])
+            effective |= earlier;
+    }
+    if (feature_is_on(r, TKD_STAGE_XTC)) effective |= earlier;
+    if (tkd_takes_best(r)) effective |= STAGE_BIT(TEMPERATURE);
+    return r->features_on & row_features & ~effective;
+}
+
+static void settle_sampling(tkd_resolved *r) {
+    bool is_told = is_told_not_to_sample(r);
+    tkd_param cause = is_told ? TKD_DO_SAMPLE : TKD_TEMPERATURE;
+    tkd_feature_set idle = is_told || tkd_takes_best(r) ? idle_when_greedy(r) : 0;
+    if (idle) {
+        tkd_warn_of(r, cause, " is %s, so the best token is taken and these do nothing: %s",
+                    value_given(r, cause).text, name_features(idle).text);
+    }
+    if (!is_told) return;
+    r->values[TKD_TEMPERATURE].number = r->values[TKD_DYNATEMP_RANGE].number = 0;
+    r->origins[TKD_TEMPERATURE] = r->origins[TKD_DO_SAMPLE];
+    update_rules(r);
 }
 
 tokdraw_status tkd_resolve(tkd_resolved *r, const tokdraw_params *params, int32_t vocab_size,
                            tkd_arena *arena, tokdraw_error *error) {
-    start(r, &params->given, arena, error);
+    const tkd_given *given = &params->given;
+    r->dialect = given->dialect ? given->dialect : &tkd_dialects[TKD_OWN_DIALECT];
+    for (tkd_param param = 0; param < TKD_PARAM_COUNT; param++) {
+        r->origins[param] = given->origins[param];
+        r->values[param] = r->origins[param] ? r->origins[param]->datum : tkd_table[param].initial;
+    }
+    r->warnings = given->warnings;
+    r->warnings.arena = arena;
+    r->error = error;
+
     TKD_TRY(apply_dialect(r));
-    TKD_TRY(rewrite_simple_forms(r));
+    TKD_TRY(move_stop_ids(r));
+    TKD_TRY(rewrite_logprobs(r));
     TKD_TRY(rewrite_bounds(r));
     prefer_tokens(r, TKD_MAX_TOKENS, TKD_MAX_LENGTH);
     prefer_tokens(r, TKD_MIN_TOKENS, TKD_MIN_LENGTH);
-    tkd_update_features(r);
-
-    run_mirostat_alone(r);
-    TKD_TRY(tkd_resolve_order(r, vocab_size));
-    TKD_TRY(tkd_check_values(r));
-    tkd_resolve_sampling(r);
+    update_rules(r);
+    if (r->dialect->mirostat_runs_alone && r->rule_is_on[TKD_MIROSTAT]) {
+        switch_off(r, ~(STAGE_BIT(TEMPERATURE) | OTHER_BIT(MIROSTAT)),
+                   "with mirostat, llama.cpp applies only bias and temperature");
+    }
+    TKD_TRY(settle_order(r, vocab_size));
+    TKD_TRY(check_values(r));
+    settle_sampling(r);
     if (r->values[TKD_TOP_K].integer >= vocab_size) {
         r->values[TKD_TOP_K].integer = 0;
-        tkd_update_features(r);
+        update_rules(r);
     }
     list_stages(r);
     return r->warnings.out_of_memory ? TKD_FAIL_MEMORY(error) : TOKDRAW_OK;

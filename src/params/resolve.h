@@ -8,7 +8,9 @@
 typedef struct tkd_resolved {
     const tkd_dialect *dialect;
     tkd_datum values[TKD_PARAM_COUNT];
-    const tkd_entry *origins[TKD_PARAM_COUNT]; /* NULL for a default, the dialect's included */
+    const tkd_origin *origins[TKD_PARAM_COUNT]; /* NULL for a default, the dialect's included */
+    bool is_lent[TKD_PARAM_COUNT];              /* the dialect gave its value to another too */
+    bool rule_is_on[TKD_PARAM_COUNT];           /* by the leading parameter */
     tkd_feature_set features_on;
 
     uint8_t order[TKD_STAGE_COUNT];  /* every stage */
@@ -17,53 +19,32 @@ typedef struct tkd_resolved {
 
     tkd_warnings warnings;
     tokdraw_error *error;
+    const tkd_origin *culprit; /* of a refusal */
 } tkd_resolved;
 
 enum { TKD_NO_VOCAB = INT32_MAX };
 
-/* A top_k from `vocab_size` up is off. The result points into `params` and `arena`. */
+/* Fills a zeroed `r`, which then points into `params` and `arena`. A top_k from `vocab_size` up is
+ * off. */
 tokdraw_status tkd_resolve(tkd_resolved *r, const tokdraw_params *params, int32_t vocab_size,
                            tkd_arena *arena, tokdraw_error *error);
 
-static inline bool tkd_feature_is_on(const tkd_resolved *r, int feature) {
-    return r->features_on & TKD_FEATURE_BIT(feature);
-}
-
-/* Whether the parameter belongs to a feature that is off. */
+/* Whether the parameter belongs to a rule that is off. */
 static inline bool tkd_is_idle(const tkd_resolved *r, tkd_param param) {
-    return tkd_table[param].feature && !(tkd_table[param].feature & r->features_on);
+    return !r->rule_is_on[tkd_leader_of(param)];
 }
 
 static inline bool tkd_takes_best(const tkd_resolved *r) {
-    return r->values[TKD_TEMPERATURE].number == 0 && !tkd_feature_is_on(r, TKD_FEATURE_DYNATEMP);
+    return r->values[TKD_TEMPERATURE].number == 0 && !r->rule_is_on[TKD_DYNATEMP_RANGE];
 }
 
-/* Whether `a` was given in a later source than `b`. Being given is later than not being given. */
-static inline bool tkd_is_later(const tkd_entry *a, const tkd_entry *b) {
-    return a && (!b || a->source->rank > b->source->rank);
-}
-
-/* A value keeps the meaning that it has in the preset that it came from. */
-const tkd_dialect *tkd_dialect_of(const tkd_resolved *r, tkd_param param);
-
-/* How a message names the parameter: as the user spelled it. */
-tkd_subject tkd_name_given(const tkd_resolved *r, tkd_param param);
+/* A refusal and a warning that open with the parameter's name, as the user spelled it. */
+tokdraw_status tkd_blame(tkd_resolved *r, tkd_param param, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void tkd_warn_of(tkd_resolved *r, tkd_param param, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 /* Refuses a parameter that cannot be honoured. A preset's is reset, with a warning. */
 tokdraw_status tkd_cannot_use(tkd_resolved *r, tkd_param param, const char *reason);
-
-/* The steps of tkd_resolve that have files of their own. */
-tokdraw_status tkd_resolve_order(tkd_resolved *r, int32_t vocab_size);
-void tkd_resolve_sampling(tkd_resolved *r);
-tokdraw_status tkd_check_range(const tkd_resolved *r, tkd_param param);
-tokdraw_status tkd_check_dialect_range(const tkd_resolved *r, const tkd_dialect *dialect,
-                                       const tkd_clause *range);
-tokdraw_status tkd_check_values(tkd_resolved *r);
-
-/* Works out features_on again, after a value has changed. */
-void tkd_update_features(tkd_resolved *r);
-
-/* Returns each of a feature's parameters to its default, with a warning if the feature was on. */
-void tkd_switch_off(tkd_resolved *r, int feature, const char *reason);
 
 #endif

@@ -1,125 +1,26 @@
-/* The parameter table. Validation, introspection and the reference in docs/ all come from it. */
+/* The parameters of parameters.def as data, and the types of their values. */
 #ifndef TKD_PARAMS_TABLE_H
 #define TKD_PARAMS_TABLE_H
 
-#include "params/settings.h"
+#include "params/vocab.h"
+#include "rules/plan.h"
+#include "text/message.h"
+
+#define TKD_COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 typedef enum tkd_param {
-    TKD_TEMPERATURE,
-    TKD_TOP_K,
-    TKD_TOP_K_TIES,
-    TKD_TOP_P,
-    TKD_MIN_P,
-    TKD_TYPICAL_P,
-    TKD_TOP_N_SIGMA,
-    TKD_TOP_H,
-    TKD_EPSILON_CUTOFF,
-    TKD_ETA_CUTOFF,
-    TKD_TOP_A,
-    TKD_P_LESS,
-    TKD_DYNATEMP_RANGE,
-    TKD_DYNATEMP_EXPONENT,
-    TKD_SMOOTHING_FACTOR,
-    TKD_XTC_PROBABILITY,
-    TKD_XTC_THRESHOLD,
-    TKD_XTC_PROTECT_IDS,
-    TKD_XTC_PROTECT_EOS,
-    TKD_XTC_PROTECT_NEWLINE,
-    TKD_ORDER,
-    TKD_MIN_KEEP,
-
-    TKD_SEED,
-    TKD_CHOICE_INDEX,
-    TKD_POSITION_OFFSET,
-    TKD_MIROSTAT,
-    TKD_MIROSTAT_TAU,
-    TKD_MIROSTAT_ETA,
-    TKD_ADAPTIVE_TARGET,
-    TKD_ADAPTIVE_DECAY,
-
-    TKD_REPETITION_PENALTY,
-    TKD_REPETITION_SCOPE,
-    TKD_FREQUENCY_PENALTY,
-    TKD_PRESENCE_PENALTY,
-    TKD_FREQUENCY_SCOPE,
-    TKD_PENALTY_LAST_N,
-    TKD_PENALTY_EXEMPT_IDS,
-    TKD_DRY_MULTIPLIER,
-    TKD_DRY_BASE,
-    TKD_DRY_ALLOWED_LENGTH,
-    TKD_DRY_PENALTY_LAST_N,
-    TKD_DRY_SEQUENCE_BREAKERS,
-    TKD_NO_REPEAT_NGRAM_SIZE,
-    TKD_ENCODER_REPETITION_PENALTY,
-    TKD_ENCODER_NO_REPEAT_NGRAM_SIZE,
-    TKD_ENCODER_TOKENS,
-
-    TKD_LOGIT_BIAS,
-    TKD_SEQUENCE_BIAS,
-    TKD_BAD_WORDS_IDS,
-    TKD_BAD_WORDS_SCOPE,
-    TKD_BAD_WORDS_SKIP_EOS,
-    TKD_SUPPRESS_TOKENS,
-    TKD_BEGIN_SUPPRESS_TOKENS,
-    TKD_BAN_EOS,
-    TKD_ALLOWED_TOKEN_IDS,
-    TKD_CHOICES,
-    TKD_FORCED_BOS_TOKEN_ID,
-    TKD_FORCED_EOS_TOKEN_ID,
-    TKD_THINKING_BUDGET,
-    TKD_THINKING_START_IDS,
-    TKD_THINKING_END_IDS,
-    TKD_THINKING_MESSAGE_IDS,
-
-    TKD_MAX_TOKENS,
-    TKD_MIN_TOKENS,
-    TKD_MAX_LENGTH,
-    TKD_MIN_LENGTH,
-    TKD_LENGTH_DECAY,
-    TKD_STOP,
-    TKD_STOP_TIES,
-    TKD_STOP_TOKEN_IDS,
-    TKD_EOS_TOKEN_ID,
-    TKD_IGNORE_EOS,
-    TKD_INCLUDE_STOP_STR_IN_OUTPUT,
-    TKD_INCLUDE_STOP_TOKEN_IN_OUTPUT,
-    TKD_SKIP_SPECIAL_TOKENS,
-    TKD_FRESH_TEXT,
-
-    TKD_TOP_LOGPROBS,
-    TKD_LOGPROBS_MODE,
-    TKD_NAN,
-
-    /* Other engines' forms, which tkd_resolve rewrites as the plain parameters above. */
-    TKD_PLAIN_COUNT,
-    TKD_DO_SAMPLE = TKD_PLAIN_COUNT,
-    TKD_SAMPLER_PRIORITY,
-    TKD_SAMPLERS,
-    TKD_SAMPLER_ORDER,
-    TKD_TEMPERATURE_LAST,
-    TKD_DYNATEMP,
-    TKD_DYNATEMP_MIN,
-    TKD_DYNATEMP_MAX,
-    TKD_LOGPROBS,
-    TKD_POST_SAMPLING_PROBS,
+#define SETTING(id, ...) TKD_##id,
+#define PLANNED(id, ...) TKD_##id,
+#define FORM(id, ...) TKD_##id,
+#include "params/parameters.def"
     TKD_PARAM_COUNT
 } tkd_param;
 
-/* A feature is on or off as a whole, with all of its parameters. Each tkd_stage is one, and so are
- * these. */
-enum {
-    TKD_FEATURE_DYNATEMP = TKD_STAGE_COUNT,
-    TKD_FEATURE_PENALTIES,
-    TKD_FEATURE_DRY,
-    TKD_FEATURE_MIROSTAT,
-    TKD_FEATURE_ADAPTIVE_P,
-    TKD_FEATURE_THINKING,
-    TKD_FEATURE_BAD_WORDS,
-    TKD_FEATURE_COUNT
-};
-typedef uint32_t tkd_feature_set;
-#define TKD_FEATURE_BIT(feature) ((tkd_feature_set)1 << (feature))
+enum { TKD_SCOPE_ALL, TKD_SCOPE_OUTPUT };
+enum { TKD_STOP_LONGEST, TKD_STOP_FIRST };
+enum { TKD_UNSET = -1 }; /* a boolean that was not given, where that is neither value */
 
+/* How a value is read and written. */
 typedef enum tkd_type {
     TKD_TYPE_NUMBER,
     TKD_TYPE_INTEGER,
@@ -136,11 +37,21 @@ typedef enum tkd_type {
     TKD_TYPE_ORDER
 } tkd_type;
 
+typedef struct tkd_id_list {
+    int32_t *ids;
+    size_t count;
+} tkd_id_list;
+
+typedef struct tkd_id_lists {
+    tkd_id_list *lists; /* none is empty */
+    size_t count;
+} tkd_id_lists;
+
 /* The parts that a type does not use are empty. */
 typedef struct tkd_lists {
     tkd_id_list ids; /* for an order, its features */
     tkd_id_lists sequences;
-    double *biases; /* one for each id or each sequence */
+    double *biases; /* one for each id or each sequence: finite, or -inf for a ban */
     tkd_strings strings;
 } tkd_lists;
 
@@ -149,22 +60,65 @@ typedef struct tkd_datum {
     double number;
     int64_t integer;
     bool is_unsigned;       /* a seed above INT64_MAX */
-    const tkd_lists *lists; /* NULL for the types that come before TKD_TYPE_IDS */
+    const tkd_lists *lists; /* NULL unless the type is a kind of list */
 } tkd_datum;
 
-enum { TKD_SCOPE_ALL, TKD_SCOPE_OUTPUT };
+/* A rule is named by its leading parameter, and is on or off as a whole. It is on if that parameter
+ * or one that joins it is not off, unless one that tunes it fails a test for off of its own. */
+typedef enum tkd_role { TKD_LEADS, TKD_JOINS, TKD_TUNES } tkd_role;
 
-typedef struct tkd_row {
+typedef struct tkd_param_row {
     tkd_datum initial;
     tkd_type type;
-    tkd_feature_set feature; /* whose being off makes this idle; 0 for none */
-    double low, high;        /* the range, where they differ */
-    const char *keywords[2]; /* each with its synonyms */
+    tkd_role role;
+    tkd_param leader;              /* unless it leads */
+    bool is_plain;                 /* it has a field */
+    bool (*is_off)(double amount); /* NULL: at its default */
+    double low, high;              /* the range, where they differ */
+    const char *const *keywords;   /* each with its synonyms; NULL follows the last */
     tokdraw_param_info info;
-} tkd_row;
+} tkd_param_row;
 
-extern const tkd_row tkd_table[TKD_PARAM_COUNT];
+extern const tkd_param_row tkd_table[TKD_PARAM_COUNT];
 
 static inline const char *tkd_param_name(tkd_param param) { return tkd_table[param].info.name; }
+
+static inline tkd_param tkd_leader_of(tkd_param param) {
+    return tkd_table[param].role == TKD_LEADS ? param : tkd_table[param].leader;
+}
+
+/* The number that ranges and tests for off look at; a pair's is its factor. */
+double tkd_amount_of(tkd_param param, const tkd_datum *datum);
+bool tkd_is_off(tkd_param param, const tkd_datum *datum);
+bool tkd_same_datum(const tkd_datum *a, const tkd_datum *b);
+
+/* Any datum but a list, as messages and reports show it. A pair is put in `parts`. */
+tkd_value tkd_plain_value(tkd_param param, const tkd_datum *datum, tkd_value parts[2]);
+tkd_shown tkd_show_datum(tkd_param param, const tkd_datum *datum);
+
+/* A feature is a rule that some engine's order of samplers can name: each tkd_stage, and these. */
+#define TKD_OTHER_FEATURES(ROW)                                                                    \
+    ROW(DYNATEMP, "dynamic_temperature", DYNATEMP_RANGE, "dynatemp", 0)                            \
+    ROW(PENALTIES, "penalties", REPETITION_PENALTY,                                                \
+        "repetition_penalty presence_penalty frequency_penalty", 'e')                              \
+    ROW(DRY, "dry", DRY_MULTIPLIER, "", 'd')                                                       \
+    ROW(MIROSTAT, "mirostat", MIROSTAT, "", 0)                                                     \
+    ROW(ADAPTIVE_P, "adaptive_p", ADAPTIVE_TARGET, "", 'a')
+
+#define TKD_FEATURE_ID(id, ...) TKD_FEATURE_##id,
+enum { TKD_LAST_STAGE = TKD_STAGE_COUNT - 1, TKD_OTHER_FEATURES(TKD_FEATURE_ID) TKD_FEATURE_COUNT };
+
+typedef uint32_t tkd_feature_set;
+#define TKD_FEATURE_BIT(feature) ((tkd_feature_set)1 << (feature))
+_Static_assert(TKD_FEATURE_COUNT < 32, "a tkd_feature_set holds every feature");
+
+typedef struct tkd_feature {
+    const char *name;
+    tkd_param leader;
+    const char *synonyms;
+    char letter;
+} tkd_feature;
+
+extern const tkd_feature tkd_features[TKD_FEATURE_COUNT];
 
 #endif

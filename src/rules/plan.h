@@ -4,23 +4,26 @@
 
 #include "rules/portable.h"
 
-/* In the default order. */
-typedef enum tkd_stage {
-    TKD_STAGE_TEMPERATURE,
-    TKD_STAGE_SMOOTHING,
-    TKD_STAGE_TOP_N_SIGMA,
-    TKD_STAGE_TOP_H,
-    TKD_STAGE_TOP_K,
-    TKD_STAGE_TOP_P,
-    TKD_STAGE_MIN_P,
-    TKD_STAGE_TYPICAL_P,
-    TKD_STAGE_EPSILON_CUTOFF,
-    TKD_STAGE_ETA_CUTOFF,
-    TKD_STAGE_TOP_A,
-    TKD_STAGE_P_LESS,
-    TKD_STAGE_XTC,
-    TKD_STAGE_COUNT
-} tkd_stage;
+/* The stages in the default order: each with its name in `order`, the parameter that turns it on,
+ * other engines' names for it, and llama.cpp's letter. */
+#define TKD_STAGES(ROW)                                                                            \
+    ROW(TEMPERATURE, "temperature", TEMPERATURE, "temp", 't')                                      \
+    ROW(SMOOTHING, "smoothing", SMOOTHING_FACTOR, "smoothing_factor quadratic_sampling quadratic", \
+        0)                                                                                         \
+    ROW(TOP_N_SIGMA, "top_n_sigma", TOP_N_SIGMA, "nsigma", 's')                                    \
+    ROW(TOP_H, "top_h", TOP_H, "", 0)                                                              \
+    ROW(TOP_K, "top_k", TOP_K, "", 'k')                                                            \
+    ROW(TOP_P, "top_p", TOP_P, "nucleus", 'p')                                                     \
+    ROW(MIN_P, "min_p", MIN_P, "", 'm')                                                            \
+    ROW(TYPICAL_P, "typical_p", TYPICAL_P, "typical typ_p typ", 'y')                               \
+    ROW(EPSILON_CUTOFF, "epsilon_cutoff", EPSILON_CUTOFF, "epsilon", 0)                            \
+    ROW(ETA_CUTOFF, "eta_cutoff", ETA_CUTOFF, "eta", 0)                                            \
+    ROW(TOP_A, "top_a", TOP_A, "", 0)                                                              \
+    ROW(P_LESS, "p_less", P_LESS, "", 0)                                                           \
+    ROW(XTC, "xtc", XTC_PROBABILITY, "", 'x')
+
+#define TKD_STAGE_ID(id, ...) TKD_STAGE_##id,
+typedef enum tkd_stage { TKD_STAGES(TKD_STAGE_ID) TKD_STAGE_COUNT } tkd_stage;
 
 typedef enum tkd_draw {
     TKD_DRAW_PLAIN,
@@ -61,11 +64,9 @@ typedef struct tkd_plan {
     bool processed_logprobs;
 } tkd_plan;
 
-/* As `order` spells it. */
+#define TKD_STAGE_NAME(id, name, ...) name,
 static inline const char *tkd_stage_name(tkd_stage stage) {
-    static const char *const names[TKD_STAGE_COUNT] = {
-        "temperature", "smoothing",      "top_n_sigma", "top_h", "top_k",  "top_p", "min_p",
-        "typical_p",   "epsilon_cutoff", "eta_cutoff",  "top_a", "p_less", "xtc"};
+    static const char *const names[] = {TKD_STAGES(TKD_STAGE_NAME)};
     return stage < TKD_STAGE_COUNT ? names[stage] : "";
 }
 

@@ -51,7 +51,7 @@ tokdraw_sequence *tokdraw_sequence_new(const tokdraw_sampler *sampler, const int
     }
     const tkd_settings *settings = &sampler->settings;
     sequence->sampler = tkd_sampler_retain(sampler);
-    sequence->seed = settings->has_seed ? settings->seed : system_seed(sequence);
+    sequence->seed = settings->is_on[TKD_SEED] ? settings->seed : system_seed(sequence);
     sequence->choice_index = settings->choice_index;
     reset_adaptive(sequence);
     if (tokdraw_sequence_append_prompt(sequence, prompt, count, error) != TOKDRAW_OK) {

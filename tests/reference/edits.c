@@ -49,7 +49,7 @@ static bool completes(reference_history history, tkd_id_list list, int32_t token
 }
 
 static tkd_id_list encoder_tokens(reference_history history) {
-    if (history.settings->has_encoder_tokens) return history.settings->encoder_tokens;
+    if (history.settings->is_on[TKD_ENCODER_TOKENS]) return history.settings->encoder_tokens;
     return (tkd_id_list){(int32_t *)history.tokens, history.prompt_count};
 }
 
@@ -57,14 +57,15 @@ static tkd_id_list encoder_tokens(reference_history history) {
 
 static float apply_biases(reference_history history, int32_t token, float logit) {
     const tkd_settings *settings = history.settings;
-    for (size_t i = 0; i < settings->bias_ids.count; i++) {
-        if (settings->bias_ids.ids[i] == token) logit = add_bias(logit, settings->bias_values[i]);
+    for (size_t i = 0; i < settings->logit_bias.ids.count; i++) {
+        if (settings->logit_bias.ids.ids[i] == token)
+            logit = add_bias(logit, settings->logit_bias.biases[i]);
     }
     for (size_t length = history.count + 1; length > 0; length--) {
-        for (size_t i = 0; i < settings->bias_sequences.count; i++) {
-            tkd_id_list list = settings->bias_sequences.lists[i];
+        for (size_t i = 0; i < settings->sequence_bias.sequences.count; i++) {
+            tkd_id_list list = settings->sequence_bias.sequences.lists[i];
             if (list.count == length && completes(history, list, token)) {
-                logit = add_bias(logit, settings->bias_sequence_values[i]);
+                logit = add_bias(logit, settings->sequence_bias.biases[i]);
             }
         }
     }
@@ -84,10 +85,11 @@ static float apply_penalties(reference_history history, int32_t token, float log
     if (occurrences(encoder.ids, 0, encoder.count, token)) {
         logit = penalise(logit, 1 / settings->encoder_repetition_penalty);
     }
-    if (penalty_count(history, token, settings->repetition_counts_prompt)) {
+    if (penalty_count(history, token, settings->repetition_scope == TKD_SCOPE_ALL)) {
         logit = penalise(logit, settings->repetition_penalty);
     }
-    double count = (double)penalty_count(history, token, settings->frequency_counts_prompt);
+    double count =
+        (double)penalty_count(history, token, settings->frequency_scope == TKD_SCOPE_ALL);
     if (count == 0) return logit;
     return edit(logit, TKD_EDIT_ADD,
                 -(count * settings->frequency_penalty + settings->presence_penalty));
@@ -95,9 +97,11 @@ static float apply_penalties(reference_history history, int32_t token, float log
 
 static float apply_length_decay(reference_history history, int32_t token, float logit) {
     const tkd_settings *settings = history.settings;
-    double past = (double)accepted(history) - (double)settings->length_decay_start;
+    double past =
+        (double)accepted(history) - (double)settings->exponential_decay_length_penalty.start;
     if (past <= 0 || !tkd_id_set_has(settings->end_ids, token)) return logit;
-    return edit(logit, TKD_EDIT_BOOST, tkd_pow(settings->length_decay_factor, past) - 1);
+    return edit(logit, TKD_EDIT_BOOST,
+                tkd_pow(settings->exponential_decay_length_penalty.factor, past) - 1);
 }
 
 /* ---- DRY ------------------------------------------------------------------------------------ */
@@ -120,7 +124,7 @@ static bool string_ends_at(const tokdraw_vocab *vocab, const int32_t *tokens, si
 }
 
 static bool breaker_ends_in(reference_history history, const int32_t *tokens, size_t last) {
-    tkd_strings breakers = history.settings->dry_breaker_strings;
+    tkd_strings breakers = history.settings->dry_sequence_breakers.strings;
     size_t length;
     tokdraw_vocab_text(history.vocab, tokens[last], &length);
     for (size_t spare = 0; spare < length; spare++) {
@@ -129,7 +133,7 @@ static bool breaker_ends_in(reference_history history, const int32_t *tokens, si
                 return true;
         }
     }
-    return tkd_id_set_has(history.settings->dry_breaker_ids, tokens[last]);
+    return tkd_id_set_has(history.settings->dry_sequence_breakers.ids, tokens[last]);
 }
 
 static size_t tokens_since_breaker(reference_history history) {
@@ -170,10 +174,10 @@ static bool repeats_ngram(reference_history history, tkd_id_list source, int64_t
 
 static bool is_bad_word(reference_history history, int32_t token) {
     const tkd_settings *settings = history.settings;
-    for (size_t i = 0; i < settings->bad_words.count; i++) {
-        tkd_id_list word = settings->bad_words.lists[i];
+    for (size_t i = 0; i < settings->bad_words_ids.count; i++) {
+        tkd_id_list word = settings->bad_words_ids.lists[i];
         bool reaches_prompt = (int64_t)word.count - 1 > accepted(history);
-        if (reaches_prompt && !settings->bad_words_match_prompt) continue;
+        if (reaches_prompt && settings->bad_words_scope != TKD_SCOPE_ALL) continue;
         if (completes(history, word, token)) return true;
     }
     return false;
@@ -252,11 +256,12 @@ static int32_t thinking_end_due(reference_history history) {
 
 static bool is_forced(reference_history history, int32_t token) {
     const tkd_settings *settings = history.settings;
-    if (settings->forced_eos_ids.count && accepted(history) + 1 == reference_max_tokens(history)) {
-        return tkd_id_set_has(settings->forced_eos_ids, token);
+    if (settings->forced_eos_token_id.count &&
+        accepted(history) + 1 == reference_max_tokens(history)) {
+        return tkd_id_set_has(settings->forced_eos_token_id, token);
     }
-    if (settings->forced_bos_id >= 0 && accepted(history) == 0) {
-        return token == settings->forced_bos_id;
+    if (settings->forced_bos_token_id >= 0 && accepted(history) == 0) {
+        return token == settings->forced_bos_token_id;
     }
     return token == thinking_end_due(history);
 }

@@ -131,7 +131,7 @@ static int64_t prompt_positions(reference_history history) {
 
 int64_t reference_min_tokens(reference_history history) {
     const tkd_settings *settings = history.settings;
-    if (settings->min_length < 0) return settings->min_tokens;
+    if (settings->min_length == 0) return settings->min_tokens;
     return settings->min_length - prompt_positions(history);
 }
 
@@ -146,7 +146,7 @@ int64_t reference_max_tokens(reference_history history) {
 reference_bytes reference_answer(reference_history history) {
     bool thinking;
     size_t start = history.prompt_count, tag = reference_last_tag(history, &thinking);
-    if (start < history.count && history.tokens[start] == history.settings->forced_bos_id &&
+    if (start < history.count && history.tokens[start] == history.settings->forced_bos_token_id &&
         tkd_id_set_has(history.vocab->special_ids, history.tokens[start])) {
         start++;
     }

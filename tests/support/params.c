@@ -42,79 +42,79 @@ tokdraw_status compile_for_ten(const tokdraw_params *params, bool with_texts,
     return status;
 }
 
-static void dump_ids(FILE *out, const char *name, const int32_t *ids, size_t count,
-                     const double *biases) {
-    if (count) fprintf(out, "%s=[", name);
-    for (size_t i = 0; i < count; i++) {
-        fprintf(out, "%" PRId32, ids[i]);
-        if (biases) fprintf(out, ":%.17g", biases[i]);
-        fputs(i + 1 < count ? "," : "] ", out);
-    }
+static void dump_number(FILE *out, double number) { fprintf(out, "%.17g", number); }
+static void dump_bits(FILE *out, uint64_t bits) { fprintf(out, "%" PRIu64, bits); }
+static void dump_decay(FILE *out, tkd_decay d) {
+    fprintf(out, "%" PRId64 ",%g", d.start, d.factor);
 }
 
-static void dump_sequences(FILE *out, const char *name, tkd_id_lists lists, const double *biases) {
-    for (size_t i = 0; i < lists.count; i++) {
-        dump_ids(out, name, lists.lists[i].ids, lists.lists[i].count, NULL);
-        if (biases) fprintf(out, "by %.17g ", biases[i]);
-    }
-}
-
-static void dump_strings(FILE *out, const char *name, tkd_strings list) {
+static void dump_ids(FILE *out, tkd_id_list list) {
     for (size_t i = 0; i < list.count; i++) {
-        fprintf(out, "%s=<", name);
+        fprintf(out, "%s%" PRId32 "%s", i ? "," : "[", list.ids[i], i + 1 < list.count ? "" : "]");
+    }
+}
+
+static void dump_set(FILE *out, tkd_id_set set) {
+    dump_ids(out, (tkd_id_list){set.ids, set.count});
+}
+
+static void dump_sequences(FILE *out, tkd_id_lists lists) {
+    for (size_t i = 0; i < lists.count; i++) dump_ids(out, lists.lists[i]);
+}
+
+static void dump_biases(FILE *out, tkd_lists lists) {
+    dump_ids(out, lists.ids);
+    dump_sequences(out, lists.sequences);
+    for (size_t i = 0; i < lists.ids.count + lists.sequences.count; i++) {
+        fprintf(out, "/%.17g", lists.biases[i]);
+    }
+}
+
+static void dump_strings(FILE *out, tkd_strings list) {
+    for (size_t i = 0; i < list.count; i++) {
+        fputs("<", out);
         for (size_t j = 0; j < list.strings[i].length; j++) {
             unsigned char byte = (unsigned char)list.strings[i].bytes[j];
             fprintf(out, byte >= ' ' && byte < 0x7F ? "%c" : "%%%02X", byte);
         }
-        fputs("> ", out);
+        fputs(">", out);
     }
 }
 
-#define DUMP(field) fprintf(out, #field "=%.17g ", (double)s->field)
-#define DUMP_IDS(field) dump_ids(out, #field, s->field.ids, s->field.count, NULL)
-
-/* clang-format off */
-static void dump_plan(FILE *out, const tkd_plan *s) {
-    for (int32_t i = 0; i < s->stage_count; i++) fprintf(out, "%s > ", tkd_stage_name(s->stages[i]));
-    DUMP(draw); DUMP(vocab_size); DUMP(nan_bans); DUMP(min_keep); DUMP(temperature);
-    DUMP(dynatemp_range); DUMP(dynatemp_exponent); DUMP(smoothing_factor); DUMP(top_n_sigma);
-    DUMP(top_h); DUMP(top_k); DUMP(top_k_keeps_ties); DUMP(top_p); DUMP(min_p); DUMP(typical_p);
-    DUMP(epsilon_cutoff); DUMP(eta_cutoff); DUMP(top_a); DUMP(xtc_probability); DUMP(xtc_threshold);
-    DUMP(mirostat_tau); DUMP(mirostat_eta); DUMP(adaptive_target); DUMP(adaptive_decay);
-    DUMP(top_logprobs); DUMP(processed_logprobs);
-    dump_ids(out, "xtc_protected", s->xtc_protected, s->xtc_protected_count, NULL);
+static void dump_breakers(FILE *out, tkd_breakers breakers) {
+    dump_set(out, breakers.ids);
+    dump_strings(out, breakers.strings);
 }
+
+static void dump_integer(FILE *out, int64_t integer) { fprintf(out, "%" PRId64, integer); }
 
 char *dump_settings(const tkd_settings *s) {
     char *text;
     size_t length;
     FILE *out = open_memstream(&text, &length);
     assert_non_null(out);
-    fprintf(out, " seed=%" PRIu64 " ", s->seed);
-    dump_plan(out, &s->plan);
-    DUMP(greedy); DUMP(has_seed); DUMP(choice_index); DUMP(position_offset);
-    DUMP(has_encoder_tokens); DUMP(encoder_repetition_penalty); DUMP(encoder_no_repeat_ngram_size);
-    DUMP(repetition_penalty); DUMP(frequency_penalty); DUMP(presence_penalty);
-    DUMP(repetition_counts_prompt); DUMP(frequency_counts_prompt); DUMP(penalty_last_n);
-    DUMP(dry_multiplier); DUMP(dry_base); DUMP(dry_allowed_length); DUMP(dry_penalty_last_n);
-    DUMP(length_decay_start); DUMP(length_decay_factor); DUMP(no_repeat_ngram_size);
-    DUMP(bad_words_match_prompt); DUMP(ban_eos); DUMP(forced_bos_id); DUMP(thinking_budget);
-    DUMP(ignore_eos); DUMP(include_stop_str_in_output); DUMP(skip_special_tokens);
-    DUMP(min_tokens); DUMP(max_tokens); DUMP(min_length); DUMP(max_length);
-    DUMP_IDS(encoder_tokens); DUMP_IDS(penalty_exempt_ids); DUMP_IDS(dry_breaker_ids);
-    DUMP_IDS(suppress_tokens); DUMP_IDS(begin_suppress_tokens); DUMP_IDS(allowed_token_ids);
-    DUMP_IDS(forced_eos_ids); DUMP_IDS(thinking_start_ids); DUMP_IDS(thinking_end_ids);
-    DUMP_IDS(end_ids); DUMP_IDS(stop_token_ids);
-    dump_ids(out, "bias", s->bias_ids.ids, s->bias_ids.count, s->bias_values);
-    dump_sequences(out, "bias_sequence", s->bias_sequences, s->bias_sequence_values);
-    dump_sequences(out, "bad_word", s->bad_words, NULL);
-    dump_strings(out, "breaker", s->dry_breaker_strings);
-    dump_strings(out, "choice", s->choices);
-    dump_strings(out, "stop", s->stop);
+    fputs(" stages=", out);
+    for (int32_t i = 0; i < s->plan.stage_count; i++)
+        fprintf(out, "%s>", tkd_stage_name(s->plan.stages[i]));
+        /* clang-format off */
+#define DUMP(name, field) \
+    fputs(" " name "=", out); \
+    _Generic((field), double: dump_number, uint64_t: dump_bits, tkd_decay: dump_decay, \
+             tkd_id_list: dump_ids, tkd_id_set: dump_set, tkd_id_lists: dump_sequences, \
+             tkd_lists: dump_biases, tkd_strings: dump_strings, tkd_breakers: dump_breakers, \
+             default: dump_integer)(out, field);
+        /* clang-format on */
+#define SETTING(id, name, ...) DUMP(#name, s->name)
+#define PLANNED(id, name, field, ...) DUMP(#name, s->plan.field)
+#define FORM(...)
+#include "params/parameters.def"
+    tkd_id_list spared = {(int32_t *)s->plan.xtc_protected, s->plan.xtc_protected_count};
+    DUMP("xtc_protected", spared)
+    DUMP("end_ids", s->end_ids)
+    fprintf(out, " draw=%d greedy=%d has_seed=%d ", s->plan.draw, s->greedy, s->is_on[TKD_SEED]);
     assert_int_equal(fclose(out), 0);
     return text;
 }
-/* clang-format on */
 
 /* The length of the JSON value that starts here. */
 static size_t value_length(const char *json) {

@@ -21,7 +21,7 @@ tokdraw_params *params_of(const char *dialect, const char *json);
 tokdraw_status compile_for_ten(const tokdraw_params *params, bool with_texts,
                                tkd_settings *settings, tokdraw_error *error);
 
-/* Every field, as text. The caller frees it. */
+/* Every field as " name=value", from the list of parameters. The caller frees it. */
 char *dump_settings(const tkd_settings *settings);
 
 /* One member of the report, as it is written there. It lasts until the next call. */

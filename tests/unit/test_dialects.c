@@ -27,13 +27,13 @@ TEST(dialects_are_listed_and_none_cuts_a_token_unasked) {
     for (const char *name; (name = tokdraw_dialect_at(count)) != NULL; count++) {
         EXPECT(name, {"{'do_sample': true}", "", "", NULL});
     }
-    assert_int_equal(count, 8);
+    assert_int_equal(count, 10);
 
     tokdraw_error error;
     assert_null(tokdraw_params_new("vlm", &error));
     expect_parts(error.message, "'vlm'|openai, transformers, tgi, vllm");
     tokdraw_params *params = params_of("Text_Generation_WebUI", "{}");
-    assert_string_equal(reported(params, "dialect"), "\"sillytavern\"");
+    assert_string_equal(reported(params, "dialect"), "\"text-generation-webui\"");
     tokdraw_params_free(params);
 }
 
@@ -71,7 +71,7 @@ TEST(openai_has_its_own_ranges) {
 
 TEST(transformers_is_greedy_unless_told_or_a_stage_is_on) {
     EXPECT("transformers", {"{}", GREEDY, "temperature", NULL},
-           {"{'temperature': 0, 'top_p': 0.5}", GREEDY ", 'top_p': 0.5", "temperature", NULL},
+           {"{'temperature': 0, 'top_p': 0.5}", GREEDY ", 'top_p': 0.5", "temperature", "top_p"},
            {"{'temperature': 1, 'top_k': -1}", GREEDY, "temperature", "set do_sample"},
            {"{'top_k': 3}", "'top_k': 3, 'top_k_ties': 'all'", "top_k", "these are on: top_k"},
            {"{'top_p': 0.5, 'do_sample': true}", "'top_p': 0.5", "top_p", NULL},
@@ -83,6 +83,8 @@ TEST(transformers_is_greedy_unless_told_or_a_stage_is_on) {
 TEST(tgi_samples_if_told_or_a_stage_is_on) {
     EXPECT("tgi", {"{'temperature': 1, 'frequency_penalty': 0}", GREEDY, "temperature", NULL},
            {"{'do_sample': false}", GREEDY, "temperature", NULL},
+           {"{'do_sample': true, 'top_n_tokens': 2}",
+            "'top_logprobs': 2, 'logprobs_mode': 'processed'", "", NULL},
            {"{'do_sample': false, 'top_k': 3}", "'top_k': 3, 'top_k_ties': 'all'", "top_k", NULL});
     expect_refusal("tgi", "{'frequency_penalty': 0.5}", "frequency_penalty = 0.5|tgi");
 }
@@ -91,12 +93,23 @@ TEST(vllm_and_tensorrt_put_min_p_first) {
     EXPECT("vllm", {"{" FIVE_STAGES "}", FIVE_STAGES, "temperature min_p top_k top_p top_a", NULL},
            {"{'bad_words_ids': [[1, 2]]}", "'bad_words_ids': [[1, 2]], 'bad_words_scope': 'output'",
             "", NULL},
-           {"{'logprobs': -1}", "'top_logprobs': 2147483647", "", NULL});
+           {"{'logprobs': -1}", "'top_logprobs': 2147483647", "", NULL},
+           {"{'temperature': 0.001}", "'temperature': 0.01", NULL, NULL},
+           {"{'logit_bias': {'1': 150, '2': -101, '3': 5, '4': false}}",
+            "'logit_bias': [[1, 100], [2, -100], [3, 5], [4, '-inf']]", "", "clamped to 100"},
+           {"{'stop': 'a', 'include_stop_str_in_output': true}",
+            "'stop': ['a'], 'stop_ties': 'first', 'include_stop_str_in_output': true, "
+            "'include_stop_token_in_output': true",
+            "", NULL});
     EXPECT("tensorrt-llm",
            {"{" FIVE_STAGES "}", FIVE_STAGES, "temperature min_p top_k top_p top_a", NULL},
            {"{'presence_penalty': 1}", GREEDY ", 'presence_penalty': 1, 'frequency_scope': 'all'",
             "temperature", NULL},
-           {"{'top_k': 0}", "", "", NULL});
+           {"{'top_k': 0}", "", "", NULL},
+           {"{'top_k': 0, 'bad_token_ids': [2], 'top_p_min': 1e-6, 'top_p_reset_ids': 1, "
+            "'top_p_decay': 1, 'early_stopping': 1, 'length_penalty': 0, 'min_tokens': -1, "
+            "'beam_search_diversity_rate': 1, 'no_repeat_ngram_size': 1073741824, 'bad': null}",
+            "'suppress_tokens': [2]", "", NULL});
 }
 
 TEST(llama_cpp_has_its_order_windows_and_samplers) {
@@ -104,6 +117,8 @@ TEST(llama_cpp_has_its_order_windows_and_samplers) {
            {"{" FIVE_STAGES "}", FIVE_STAGES, "top_k top_p min_p temperature top_a", NULL},
            {"{'temp': -1, 'n_predict': -2}", GREEDY, "temperature", NULL},
            {"{'ignore_eos': true}", "'ban_eos': true", "", NULL},
+           {"{'seed': 4294967295}", "", "", NULL},
+           {"{'seed': 4294967294}", "'seed': 4294967294", "", NULL},
            {"{'repeat_penalty': 2, 'dry_multiplier': 1}",
             "'repetition_penalty': 2, 'frequency_scope': 'all', 'penalty_last_n': 64, "
             "'dry_multiplier': 1, 'dry_penalty_last_n': 64",
@@ -126,37 +141,76 @@ TEST(llama_cpp_has_its_order_windows_and_samplers) {
 
 TEST(ollama_has_its_order_and_window_and_no_mirostat) {
     EXPECT("ollama",
-           {"{" FIVE_STAGES "}", FIVE_STAGES, "top_k temperature top_p min_p top_a", NULL},
+           {"{" FIVE_STAGES "}", FIVE_STAGES, "top_k top_p min_p temperature top_a", NULL},
+           {"{" FIVE_STAGES ", 'order': 'top_k,temperature,top_p,min_p,top_a'}", FIVE_STAGES,
+            "top_k temperature top_p min_p top_a", NULL},
+           {"{'num_predict': 0, 'seed': 4294967295}", "", "", NULL},
            {"{'presence_penalty': 1, 'mirostat': 0, 'num_predict': -2}",
             "'presence_penalty': 1, 'frequency_scope': 'all', 'penalty_last_n': 64", "", NULL});
     expect_refusal("ollama", "{'mirostat': 2}", "mirostat = 2|ollama");
 }
 
 TEST(sillytavern_has_its_units_switches_and_three_orders) {
-    EXPECT("sillytavern",
-           {"{'rep_pen': 2, 'rep_pen_range': 0, 'dry_multiplier': 1, 'dry_penalty_last_n': 0}",
-            "'repetition_penalty': 2, 'dry_multiplier': 1", "", NULL},
-           {"{'epsilon_cutoff': 3, 'eta_cutoff': 12.5}",
-            "'epsilon_cutoff': 0.0003, 'eta_cutoff': 0.00125", NULL, NULL},
-           {"{'xtc_probability': 1, 'xtc_protect_eos': false}",
-            "'xtc_probability': 1, 'xtc_protect_newline': true", "xtc", NULL},
-           {"{'adaptive_target': 1}", "", "", NULL}, {"{'adaptive_target': 0}", "", "", NULL},
-           {"{'dynatemp': false, 'min_temp': 0, 'max_temp': 2, 'dynatemp_range': 1}", "", "", NULL},
-           {"{'temp': 2, 'min_temp': 1, 'max_temp': 1}", "'temperature': 2", NULL, NULL},
-           {"{'temp': 3, 'dynatemp': true, 'min_temp': 2, 'max_temp': 2}", "'temperature': 2", NULL,
-            NULL},
-           {"{'temperature': 3, 'dynamic_temperature': true, 'dynamic_temperature_low': 1}",
-            "'temperature': 2, 'dynatemp_range': 1", NULL, NULL},
-           {"{" FIVE_STAGES ", 'sampler_order': [6, 2, 3, 5, 1, 0, 4]}", FIVE_STAGES,
-            "top_p temperature top_a top_k min_p", NULL},
-           {"{" FIVE_STAGES ", 'sampler_order': [2, 0], 'samplers': ['min_p', 'tfs_z', 'top_k']}",
-            FIVE_STAGES, "min_p top_k temperature top_p top_a", NULL},
-           {"{" FIVE_STAGES ", 'samplers': ['min_p'], 'temperature_last': true, "
-            "'sampler_priority': 'repetition_penalty\\ntemperature\\ntop_a\\nmirostat'}",
-            FIVE_STAGES, "top_a top_k top_p min_p temperature", NULL},
-           {"{'dynatemp_range': 1, 'top_k': 3, "
-            "'sampler_priority': ['temperature', 'top_k', 'dynamic_temperature']}",
-            "'top_k': 3, 'dynatemp_range': 1", "top_k temperature", NULL});
+    EXPECT(
+        "sillytavern",
+        {"{'rep_pen': 2, 'rep_pen_range': 0, 'dry_multiplier': 1, 'dry_penalty_last_n': 0}",
+         "'repetition_penalty': 2, 'frequency_scope': 'all', 'dry_multiplier': 1", "", NULL},
+        {"{'max_length': 80, 'min_length': 2}", "'max_tokens': 80, 'min_tokens': 2", "", NULL},
+        {"{'max_length': 8192, 'genamt': 300}", "'max_tokens': 300", "", "max_length is not used"},
+        {"{'epsilon_cutoff': 3, 'eta_cutoff': 12.5}",
+         "'epsilon_cutoff': 0.0003, 'eta_cutoff': 0.00125", NULL, NULL},
+        {"{'xtc_probability': 1, 'xtc_protect_eos': false}",
+         "'xtc_probability': 1, 'xtc_protect_newline': true", "xtc", NULL},
+        {"{'adaptive_target': 1}", "", "", NULL}, {"{'adaptive_target': 0}", "", "", NULL},
+        {"{'dynatemp': false, 'min_temp': 0, 'max_temp': 2, 'dynatemp_range': 1}", "", "", NULL},
+        {"{'temp': 2, 'min_temp': 1, 'max_temp': 1}", "'temperature': 2", NULL, NULL},
+        {"{'temp': 3, 'dynatemp': true, 'min_temp': 2, 'max_temp': 2}", "'temperature': 2", NULL,
+         "temp (temperature) is not used"},
+        {"{'temperature': 3, 'dynamic_temperature': true, 'dynamic_temperature_low': 1}",
+         "'temperature': 2, 'dynatemp_range': 1", NULL, NULL},
+        {"{" FIVE_STAGES ", 'sampler_order': [6, 2, 3, 5, 1, 0, 4]}", FIVE_STAGES,
+         "top_p temperature top_a top_k min_p", NULL},
+        {"{" FIVE_STAGES ", 'sampler_order': [2, 0], 'samplers': ['min_p', 'tfs_z', 'top_k']}",
+         FIVE_STAGES, "min_p top_k temperature top_p top_a", "sampler_order is not used"},
+        {"{" FIVE_STAGES ", 'samplers': ['min_p'], 'temperature_last': true, "
+         "'sampler_priority': 'repetition_penalty\\ntemperature\\ntop_a\\nmirostat'}",
+         FIVE_STAGES, "top_a top_k top_p min_p temperature", "samplers is not used"},
+        {"{'dynatemp_range': 1, 'top_k': 3, "
+         "'sampler_priority': ['temperature', 'top_k', 'dynamic_temperature']}",
+         "'top_k': 3, 'dynatemp_range': 1", "top_k temperature", NULL});
+}
+
+TEST(text_generation_webui_has_its_order_one_window_and_a_switch) {
+    EXPECT(
+        "text-generation-webui",
+        {"{'temperature': 2, 'min_p': 0.1, 'typical_p': 0.5, 'top_n_sigma': 1, 'smoothing_factor': "
+         "1}",
+         "'temperature': 2, 'min_p': 0.1, 'typical_p': 0.5, 'top_n_sigma': 1, 'smoothing_factor': "
+         "1",
+         "top_n_sigma temperature smoothing typical_p min_p", NULL},
+        {"{'dry_multiplier': 1, 'repetition_penalty_range': 3}",
+         "'dry_multiplier': 1, 'dry_penalty_last_n': 3", "", NULL},
+        {"{'dry_multiplier': 1, 'repetition_penalty_range': 0}", "'dry_multiplier': 1", "", NULL},
+        {"{'dynatemp_low': 0.5, 'dynatemp_high': 2}", "", "", "without dynamic_temperature"},
+        {"{'dynamic_temperature': true, 'dynatemp_high': 2}",
+         "'temperature': 1.5, 'dynatemp_range': 0.5", "temperature", NULL},
+        {"{'temperature': 3, 'dynamic_temperature': true, 'dynamic_temperature_low': 1}",
+         "'temperature': 2, 'dynatemp_range': 1", NULL, NULL},
+        {"{'adaptive_target': 1}", "'adaptive_target': 1", "", NULL});
+}
+
+TEST(tabbyapi_counts_new_tokens_and_takes_ids_as_stops) {
+    EXPECT("tabbyapi",
+           {"{'max_length': 3, 'min_length': 2, 'ignore_eos': true}",
+            "'ban_eos': true, 'max_tokens': 3, 'min_tokens': 2", "", NULL},
+           {"{'stop': ['a', 1, '2'], 'stop_token_ids': [3]}",
+            "'stop': ['a', '2'], 'stop_token_ids': [3, 1]", "", NULL},
+           {"{'stop': [1]}", "'stop_token_ids': [1]", "", NULL},
+           {"{'dry_multiplier': 1, 'dry_range': 0}", "'dry_multiplier': 1", "", NULL},
+           {"{'dry_multiplier': 1, 'dry_penalty_last_n': 0}", "", "", "does nothing"},
+           {"{'rep_pen': 2, 'repetition_range': 0}", "", "", "does nothing"},
+           {"{'adaptive_target': 1}", "", "", NULL});
+    expect_refusal("tabbyapi", "{'stop': [10]}", "stop: token 10");
 }
 
 TEST(a_later_source_overrides_another_form_of_the_same_setting) {
@@ -195,6 +249,8 @@ int main(void) {
         cmocka_unit_test(llama_cpp_has_its_order_windows_and_samplers),
         cmocka_unit_test(ollama_has_its_order_and_window_and_no_mirostat),
         cmocka_unit_test(sillytavern_has_its_units_switches_and_three_orders),
+        cmocka_unit_test(text_generation_webui_has_its_order_one_window_and_a_switch),
+        cmocka_unit_test(tabbyapi_counts_new_tokens_and_takes_ids_as_stops),
         cmocka_unit_test(a_later_source_overrides_another_form_of_the_same_setting),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

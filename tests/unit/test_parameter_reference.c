@@ -1,6 +1,6 @@
 /* Checks that the tables in docs/parameters.md are those of the library. With --write, as `make
  * parameter-reference` runs it, it rewrites them. */
-#include "params/foreign.h"
+#include "params/names.h"
 #include "support/check.h"
 #include "tokdraw.h"
 
@@ -46,7 +46,7 @@ static void put_tables(FILE *out) {
           "|\n"
           "|---|---|---|\n",
           out);
-    for (size_t i = 0; i < tkd_unsupported_count; i++) {
+    for (size_t i = 0; tkd_unsupported_rules[i].names; i++) {
         fputs("| ", out);
         put_names(out, tkd_unsupported_rules[i].names);
         fputs(" | ", out);

@@ -27,7 +27,7 @@ TEST(the_table_is_whole_and_no_name_is_claimed_twice) {
         expect_names_lead_to(row->synonyms, TKD_NAME_PARAMETER, count);
     }
     assert_int_equal(count, TKD_PARAM_COUNT);
-    for (size_t i = 0; i < tkd_unsupported_count; i++) {
+    for (size_t i = 0; tkd_unsupported_rules[i].names; i++) {
         expect_names_lead_to(tkd_unsupported_rules[i].names, TKD_NAME_UNSUPPORTED, i);
     }
     expect_names_lead_to(tkd_unrelated_names, TKD_NAME_UNRELATED, 0);
@@ -41,7 +41,8 @@ TEST(every_listed_default_and_off_value_changes_nothing) {
         tokdraw_params *params = params_of(NULL, "{}");
         assert_int_equal(tokdraw_params_set_json(params, row->name, json, strlen(json), NULL), 0);
         expect_meaning(params, "", "");
-        expect_warnings(params, NULL);
+        bool is_no_breaker = i == 2 * TKD_DRY_SEQUENCE_BREAKERS + 1; /* a choice within DRY */
+        expect_warnings(params, is_no_breaker ? "without dry_multiplier" : NULL);
         tokdraw_params_free(params);
     }
 }

@@ -57,7 +57,7 @@ static const fixture fixtures[] = {
      "Parameter  temperature\t'0.5' # calm\nPARAMETER num_ctx 512\nPARAMETER min_p 0.1 # usual\n"
      "PARAMETER stop '<é😀>'\nPARAMETER stop ### User: \nPARAMETER stop '\n '\nPARAMTER seed 1",
      "'ollama'", "'temperature': 0.5, 'min_p': 0.1, 'stop': ['<é😀>', '### User:', '\\n ']",
-     "temperature min_p", "line 17"},
+     "min_p temperature", "line 17"},
     {"x", "PARAMETER top_k 1\nPARAMETER top_k 2\nPARAMETER stop '\\n'", "'ollama'",
      "'top_k': 2, 'stop': ['\\\\n']", "top_k", "top_k is given twice|no escapes"},
     {"Story.json",
@@ -66,7 +66,8 @@ static const fixture fixtures[] = {
      " 'dry_sequence_breakers': '[\\'\\\\n\\', \\';\\']', 'stopping_strings': '[\\'a\\']',\n"
      " 'logit_bias': [{'id': 'k', 'text': '[3]', 'value': -2}], 'banned_tokens': '[1]\\nsigh'}",
      "'sillytavern'",
-     "'temperature': 1.5, 'min_p': 0.1, 'repetition_penalty': 1.1, 'dry_multiplier': 0.5, "
+     "'temperature': 1.5, 'min_p': 0.1, 'repetition_penalty': 1.1, 'frequency_scope': 'all', "
+     "'dry_multiplier': 0.5, "
      "'dry_sequence_breakers': ['\\n', ';'], 'logit_bias': [[3, -2]], 'stop': ['a']",
      "min_p temperature", "tfs = 0.95|text needs a tokenizer"},
     {"a.json", "{'preset': {'temp': 2, 'logit_bias': [{'text': '3', 'value': 1}]}}",

@@ -4,6 +4,7 @@
 #include "support/random.h"
 #include "text/span.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 /* A value of the parameter's type. Many are out of range on purpose. */
@@ -14,7 +15,7 @@ static const char *random_json(rng *random, const tokdraw_param_info *row) {
         {"integer", "0", "1", "2", "7", "-1"},
         {"integer", "3", "64", "1", "9223372036854775807", "18446744073709551615"},
         {"boolean", "true", "false", "true", "0", "1"},
-        {"keyword", "'all'", "'output'", "'ban'", "'processed'", "'lowest_id'"},
+        {"keyword", "'all'", "'output'", "'ban'", "'processed'", "'first'"},
         {"ids", "[1]", "[9, 2, 2]", "0", "[3, 4]", "[]"},
         {"id_lists", "[[9]]", "[[1, 2], [9]]", "[[3], []]", "[[4, 4]]", "[]"},
         {"bias", "{'1': 2}", "[[1, -1], [1, -0.1]]", "{'3': false}", "{'0': 1e300}", "{}"},
@@ -32,7 +33,7 @@ static const char *random_json(rng *random, const tokdraw_param_info *row) {
 }
 
 static tokdraw_params *random_params(rng *random) {
-    tokdraw_params *params = tokdraw_params_new(tokdraw_dialect_at(random_below(random, 10)), NULL);
+    tokdraw_params *params = tokdraw_params_new(tokdraw_dialect_at(random_below(random, 12)), NULL);
     for (size_t sources = 1 + random_below(random, 2); sources; sources--) {
         assert_int_equal(tokdraw_params_begin_source(params, "random", NULL), TOKDRAW_OK);
         for (size_t i = 0; tokdraw_param_at(i); i++) {
@@ -62,7 +63,8 @@ static void expect_loads_back(const char *json, route how, const char *expected)
                          : tokdraw_params_load_preset(params, "a.json", json, strlen(json), &error);
     char *dump = status ? NULL : compiled(params, &error);
     if (!dump || strcmp(dump, expected) != 0) {
-        fail_msg("%s\n%s\n%s", json, dump ? dump : error.message, expected);
+        fprintf(stderr, "%s\n%s\n%s\n", json, dump ? dump : error.message, expected);
+        fail(); /* whose message would be cut short */
     }
     free(dump);
     tokdraw_params_free(params);

@@ -1,13 +1,15 @@
 /* Biases and bans for given tokens, or for the last token of a given list. */
 #include "sequence/rule.h"
 
-static bool has_logit_bias(const tkd_settings *settings) { return settings->bias_ids.count > 0; }
+static bool has_logit_bias(const tkd_settings *settings) {
+    return settings->logit_bias.ids.count > 0;
+}
 
 static bool write_logit_bias(tkd_rule_view view, tkd_step_writer *writer) {
     const tkd_settings *settings = view.settings;
-    if (!tkd_room_for_edits(writer, settings->bias_ids.count)) return false;
-    for (size_t i = 0; i < settings->bias_ids.count; i++) {
-        tkd_put_bias(writer, settings->bias_ids.ids[i], settings->bias_values[i]);
+    if (!tkd_room_for_edits(writer, settings->logit_bias.ids.count)) return false;
+    for (size_t i = 0; i < settings->logit_bias.ids.count; i++) {
+        tkd_put_bias(writer, settings->logit_bias.ids.ids[i], settings->logit_bias.biases[i]);
     }
     return true;
 }
@@ -54,15 +56,15 @@ static bool write_completions(tkd_rule_view view, tkd_step_writer *writer) {
 }
 
 static bool has_sequence_bias(const tkd_settings *settings) {
-    return settings->bias_sequences.count > 0;
+    return settings->sequence_bias.sequences.count > 0;
 }
 
 static bool build_sequence_bias(tokdraw_sampler *sampler, void *own) {
     list_table *table = own;
-    table->biases = sampler->settings.bias_sequence_values;
+    table->biases = sampler->settings.sequence_bias.biases;
     table->matches_prompt = true;
-    return tkd_trie_of_lists(&table->beginnings, &sampler->arena, sampler->settings.bias_sequences,
-                             1);
+    return tkd_trie_of_lists(&table->beginnings, &sampler->arena,
+                             sampler->settings.sequence_bias.sequences, 1);
 }
 
 const tkd_rule_ops tkd_sequence_bias_rule = {
@@ -70,13 +72,14 @@ const tkd_rule_ops tkd_sequence_bias_rule = {
     build_sequence_bias, .follow = follow_lists, .write = write_completions};
 
 static bool has_bad_words_ids(const tkd_settings *settings) {
-    return settings->bad_words.count > 0;
+    return settings->bad_words_ids.count > 0;
 }
 
 static bool build_bad_words_ids(tokdraw_sampler *sampler, void *own) {
     list_table *table = own;
-    table->matches_prompt = sampler->settings.bad_words_match_prompt;
-    return tkd_trie_of_lists(&table->beginnings, &sampler->arena, sampler->settings.bad_words, 1);
+    table->matches_prompt = sampler->settings.bad_words_scope == TKD_SCOPE_ALL;
+    return tkd_trie_of_lists(&table->beginnings, &sampler->arena, sampler->settings.bad_words_ids,
+                             1);
 }
 
 const tkd_rule_ops tkd_bad_words_ids_rule = {

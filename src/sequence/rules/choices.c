@@ -167,7 +167,8 @@ static size_t choice_start(tkd_rule_view view) {
     const tokdraw_sequence *sequence = view.sequence;
     size_t start = sequence->prompt_count;
     /* A forced tag, such as a target language's, is no part of the answer even where it shows. */
-    start += sequence->count > start && sequence->tokens[start] == view.settings->forced_bos_id &&
+    start += sequence->count > start &&
+             sequence->tokens[start] == view.settings->forced_bos_token_id &&
              tkd_id_set_has(view.sampler->vocab->special_ids, sequence->tokens[start]);
     return tkd_larger(start, tkd_answer_start(sequence));
 }

@@ -21,7 +21,7 @@ static bool has_dry(const tkd_settings *settings) { return settings->dry_multipl
 /* Whether a breaker ends in the last of these tokens. It may begin in earlier ones. */
 static bool ends_breaker(const tokdraw_sampler *sampler, const dry_table *table,
                          const int32_t *tokens, size_t last) {
-    if (tkd_id_set_has(sampler->settings.dry_breaker_ids, tokens[last])) return true;
+    if (tkd_id_set_has(sampler->settings.dry_sequence_breakers.ids, tokens[last])) return true;
     if (!table->breakers.nodes || !tkd_token_text(sampler->vocab, tokens[last]).length)
         return false;
     size_t first = last, bytes = 1;
@@ -66,8 +66,8 @@ static bool build_dry(tokdraw_sampler *sampler, void *own) {
     if (table->window > LONGEST_UNINDEXED_WINDOW) {
         tkd_ask_for_repeats(sampler, tkd_larger(table->allowed, 1));
     }
-    return tkd_trie_of_strings(&table->breakers, &sampler->arena, settings->dry_breaker_strings,
-                               LONGEST_BREAKER) &&
+    return tkd_trie_of_strings(&table->breakers, &sampler->arena,
+                               settings->dry_sequence_breakers.strings, LONGEST_BREAKER) &&
            (table->allowed > 0 || build_every_follower(sampler, table));
 }
 

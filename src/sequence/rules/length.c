@@ -2,14 +2,16 @@
 #include "sequence/rule.h"
 
 static bool has_length_decay(const tkd_settings *settings) {
-    return settings->length_decay_factor != 1;
+    return settings->exponential_decay_length_penalty.factor != 1;
 }
 
 static bool write_length_decay(tkd_rule_view view, tkd_step_writer *writer) {
     const tkd_settings *settings = view.settings;
-    double past = (double)tkd_output_count(view.sequence) - (double)settings->length_decay_start;
+    double past = (double)tkd_output_count(view.sequence) -
+                  (double)settings->exponential_decay_length_penalty.start;
     if (past <= 0) return true;
-    float boost = tkd_saturate(tkd_pow(settings->length_decay_factor, past) - 1);
+    float boost =
+        tkd_saturate(tkd_pow(settings->exponential_decay_length_penalty.factor, past) - 1);
     return tkd_edit_each(writer, settings->end_ids, TKD_EDIT_BOOST, boost);
 }
 
@@ -37,20 +39,20 @@ static bool write_min_tokens(tkd_rule_view view, tkd_step_writer *writer) {
 const tkd_rule_ops tkd_min_tokens_rule = {"min_tokens", has_min_tokens, .write = write_min_tokens};
 
 static bool has_forced(const tkd_settings *settings) {
-    return settings->forced_eos_ids.count > 0 || settings->forced_bos_id >= 0 ||
+    return settings->forced_eos_token_id.count > 0 || settings->forced_bos_token_id >= 0 ||
            settings->thinking_budget >= 0;
 }
 
 static bool write_forced(tkd_rule_view view, tkd_step_writer *writer) {
     const tkd_settings *settings = view.settings;
     tkd_step *step = writer->step;
-    if (settings->forced_eos_ids.count > 0 && tkd_tokens_to_max(view.sequence) == 1) {
-        step->forced = settings->forced_eos_ids.ids;
-        step->forced_count = settings->forced_eos_ids.count;
+    if (settings->forced_eos_token_id.count > 0 && tkd_tokens_to_max(view.sequence) == 1) {
+        step->forced = settings->forced_eos_token_id.ids;
+        step->forced_count = settings->forced_eos_token_id.count;
         return true;
     }
-    bool begins = settings->forced_bos_id >= 0 && tkd_output_count(view.sequence) == 0;
-    step->forced = begins ? &settings->forced_bos_id : tkd_thinking_forces(view.sequence);
+    bool begins = settings->forced_bos_token_id >= 0 && tkd_output_count(view.sequence) == 0;
+    step->forced = begins ? &settings->forced_bos_token_id : tkd_thinking_forces(view.sequence);
     step->forced_count = step->forced ? 1 : 0;
     return true;
 }

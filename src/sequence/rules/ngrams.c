@@ -13,7 +13,7 @@ typedef struct ngram_table {
 static bool build_ngrams(tokdraw_sampler *sampler, ngram_table *table, int64_t size) {
     tkd_id_list tokens = sampler->settings.encoder_tokens;
     table->context = (size_t)tkd_min((double)size - 1, TKD_MAX_HISTORY + 1.0);
-    table->has_tokens = table->of_encoder && sampler->settings.has_encoder_tokens;
+    table->has_tokens = table->of_encoder && sampler->settings.is_on[TKD_ENCODER_TOKENS];
     if (table->context == 0) {
         if (table->has_tokens) return tkd_encoder_set(sampler, &table->token_set);
         tkd_count_window seen = {TKD_MAX_HISTORY, 0, true, .has_output = !table->of_encoder};

@@ -25,7 +25,7 @@ static bool has_repetition(const tkd_settings *settings) {
 }
 
 static bool build_repetition(tokdraw_sampler *sampler, void *table) {
-    return count_window(sampler, table, sampler->settings.repetition_counts_prompt);
+    return count_window(sampler, table, sampler->settings.repetition_scope == TKD_SCOPE_ALL);
 }
 
 static bool write_repetition(tkd_rule_view view, tkd_step_writer *writer) {
@@ -43,7 +43,7 @@ static bool has_frequency(const tkd_settings *settings) {
 }
 
 static bool build_frequency(tokdraw_sampler *sampler, void *table) {
-    return count_window(sampler, table, sampler->settings.frequency_counts_prompt);
+    return count_window(sampler, table, sampler->settings.frequency_scope == TKD_SCOPE_ALL);
 }
 
 static bool write_frequency(tkd_rule_view view, tkd_step_writer *writer) {
@@ -79,7 +79,7 @@ static bool has_encoder_repetition(const tkd_settings *settings) {
 
 static bool build_encoder_repetition(tokdraw_sampler *sampler, void *own) {
     penalty_table *table = own;
-    if (sampler->settings.has_encoder_tokens)
+    if (sampler->settings.is_on[TKD_ENCODER_TOKENS])
         return tkd_encoder_set(sampler, &table->encoder_tokens);
     table->tally =
         tkd_ask_for_counts(sampler, (tkd_count_window){TKD_MAX_HISTORY, .has_prompt = true});
@@ -89,7 +89,7 @@ static bool build_encoder_repetition(tokdraw_sampler *sampler, void *own) {
 static bool write_encoder_repetition(tkd_rule_view view, tkd_step_writer *writer) {
     const penalty_table *table = view.table;
     float penalty = positive_float(1 / view.settings->encoder_repetition_penalty);
-    return view.settings->has_encoder_tokens
+    return view.settings->is_on[TKD_ENCODER_TOKENS]
                ? tkd_edit_each(writer, table->encoder_tokens, TKD_EDIT_PENALISE, penalty)
                : tkd_edit_tallied(writer, tokens_seen(view), TKD_EDIT_PENALISE, penalty);
 }
