@@ -25,6 +25,8 @@ _LEFT_TO_VLLM = {
     "stop",
     "stop_token_ids",
     "include_stop_str_in_output",
+    "include_stop_token_in_output",
+    "stop_ties",
     "skip_special_tokens",
     "max_tokens",
     "max_length",
