@@ -1,15 +1,11 @@
 #include "engine/code_stop.h"
 
-#include <string.h>
-
 enum { TAB_WIDTH = 4 };
-
-static bool is_one_of(char c, const char *set) { return c && strchr(set, c); }
 
 /* Returns true at a line's first character that is not a space. */
 static bool leaves_margin(code_stop *stop, char c) {
     if (!stop->in_margin) return false;
-    if (is_one_of(c, " \t")) {
+    if (tkd_is_one_of(c, " \t")) {
         stop->margin += c == '\t' ? TAB_WIDTH - stop->margin % TAB_WIDTH : 1;
         return false;
     }
@@ -20,7 +16,7 @@ static bool leaves_margin(code_stop *stop, char c) {
 /* Returns true for a character of a string, its quotes included. */
 static bool in_string(code_stop *stop, char c) {
     if (!stop->quote) {
-        if (is_one_of(c, "\"'`")) stop->quote = c;
+        if (tkd_is_one_of(c, "\"'`")) stop->quote = c;
         return stop->quote != 0;
     }
     if (c == stop->quote && !stop->escaped) stop->quote = 0;
@@ -39,12 +35,13 @@ static bool line_ends_block(code_stop *stop) {
     return stop->depth == 0 && stop->margin < stop->least_margin;
 }
 
-code_stop code_stop_new(code_stop_rules rules, const char *prompt_text) {
+code_stop code_stop_new(code_stop_rules rules, tkd_span prompt_text) {
     code_stop stop = {.rules = rules, .in_margin = true};
-    const char *newline = strrchr(prompt_text, '\n');
-    for (const char *c = newline ? newline + 1 : prompt_text; *c; c++) {
-        leaves_margin(&stop, *c);
-        in_string(&stop, *c);
+    size_t at = prompt_text.length;
+    while (at > 0 && prompt_text.bytes[at - 1] != '\n') at--;
+    for (; at < prompt_text.length; at++) {
+        leaves_margin(&stop, prompt_text.bytes[at]);
+        in_string(&stop, prompt_text.bytes[at]);
     }
     stop.least_margin = stop.margin;
     stop.lines = stop.in_margin ? 0 : 1;
@@ -64,7 +61,7 @@ static void close_bracket(code_stop *stop, char c, size_t at) {
 }
 
 static void read_character(code_stop *stop, char c, size_t at) {
-    if (is_one_of(c, "\r\n")) {
+    if (tkd_is_one_of(c, "\r\n")) {
         if (!stop->in_margin) stop->line_end = at;
         stop->in_margin = true;
         stop->margin = 0;
@@ -73,8 +70,8 @@ static void read_character(code_stop *stop, char c, size_t at) {
     } else if (leaves_margin(stop, c) && stop->rules.indent && line_ends_block(stop)) {
         stop_at(stop, stop->line_end);
     } else if (!in_string(stop, c)) {
-        if (is_one_of(c, "([{")) stop->depth++;
-        if (is_one_of(c, ")]}")) close_bracket(stop, c, at);
+        if (tkd_is_one_of(c, "([{")) stop->depth++;
+        if (tkd_is_one_of(c, ")]}")) close_bracket(stop, c, at);
     }
 }
 

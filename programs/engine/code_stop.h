@@ -3,8 +3,7 @@
 #ifndef TOKDRAW_ENGINE_CODE_STOP_H
 #define TOKDRAW_ENGINE_CODE_STOP_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "text/span.h"
 
 typedef struct code_stop_rules {
     bool brackets, indent;
@@ -28,7 +27,7 @@ typedef struct code_stop {
     bool may_be_header;  /* if the second line is deeper than the first, it starts the block */
 } code_stop;
 
-code_stop code_stop_new(code_stop_rules rules, const char *prompt_text);
+code_stop code_stop_new(code_stop_rules rules, tkd_span prompt_text);
 
 /* `text` is the whole completion so far. Returns `stopped`. */
 bool code_stop_scan(code_stop *stop, const char *text, size_t length);

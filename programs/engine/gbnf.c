@@ -1,10 +1,7 @@
 #include "engine/gbnf.h"
 
 #include "formats/fail.h"
-
-#include <jansson.h>
-#include <stdlib.h>
-#include <string.h>
+#include "text/buffer.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
 
@@ -12,8 +9,11 @@ typedef enum rule_state { UNVISITED, VISITING, NEEDS_TEXT, MAY_BE_EMPTY } rule_s
 
 typedef struct checker {
     const char *text;
-    json_t *bodies;  /* a rule's name to the offset of its body */
-    uint8_t *states; /* by that offset */
+    struct rule {
+        tkd_span name;
+        rule_state state;
+    } * rules;
+    size_t count, capacity;
     size_t depth;
     tokdraw_error *error;
 } checker;
@@ -62,9 +62,10 @@ static bool scan(checker *check) {
             return FAIL_INPUT(check->error,
                               "grammar has the token item %.*s, which is not supported",
                               (int)(word_end(at) - at), at);
-        if (starts_rule(at))
-            json_object_setn_new(check->bodies, at, (size_t)(word_end(at) - at),
-                                 json_integer(next_word(at) + 3 - check->text));
+        if (!starts_rule(at)) continue;
+        if (!TKD_RESERVE(check->rules, check->capacity, check->count + 1))
+            return FAIL_MEMORY(check->error);
+        check->rules[check->count++] = (struct rule){{at, (size_t)(word_end(at) - at)}, UNVISITED};
     }
     return true;
 }
@@ -73,16 +74,19 @@ static bool walk(checker *check, const char **at, bool leftmost, bool *empty);
 
 /* The rule is wanted before any text has been matched. `*empty` says whether it can match none. */
 static bool visit(checker *check, const char *name, size_t length, bool *empty) {
-    size_t offset = (size_t)json_integer_value(json_object_getn(check->bodies, name, length));
-    uint8_t *state = &check->states[offset];
+    struct rule *rule = NULL;
+    for (struct rule *at = check->rules; at < check->rules + check->count; at++)
+        if (at->name.length == length && !memcmp(at->name.bytes, name, length)) rule = at;
+    if (!rule) return true;
+    rule_state *state = &rule->state;
     if (*state == VISITING)
         return FAIL_INPUT(check->error,
                           "grammar has left recursion: %.*s can start with itself, which libllama "
                           "cannot run",
                           (int)length, name);
-    if (offset > 0 && *state == UNVISITED) {
+    if (*state == UNVISITED) {
         *state = VISITING;
-        const char *body = skip_blanks(check->text + offset);
+        const char *body = skip_blanks(next_word(rule->name.bytes) + 3);
         if (!walk(check, &body, true, empty)) return false;
         *state = *empty ? MAY_BE_EMPTY : NEEDS_TEXT;
     }
@@ -147,10 +151,8 @@ bool gbnf_check(const char *text, tokdraw_error *error) {
     if (length == 0) return FAIL_INPUT(error, "grammar is empty");
     if (length > GBNF_MOST_BYTES)
         return FAIL(error, TOKDRAW_LIMIT, "grammar is past the limit of %d bytes", GBNF_MOST_BYTES);
-    checker check = {text, json_object(), calloc(length + 1, 1), 0, error};
-    bool ok =
-        ((check.bodies && check.states) || FAIL_MEMORY(error)) && scan(&check) && visit_all(&check);
-    json_decref(check.bodies);
-    free(check.states);
+    checker check = {.text = text, .error = error};
+    bool ok = scan(&check) && visit_all(&check);
+    free(check.rules);
     return ok;
 }

@@ -4,12 +4,10 @@
 #include "engine/options.h"
 #include "engine/scheduler.h"
 #include "formats/file.h"
-#include "formats/text.h"
+#include "text/arena.h"
 
 #include <inttypes.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,10 +18,11 @@ typedef struct session {
     language_model *model;
     scheduler *engine;
     job_options options;
-    char *text, *suffix, *grammar; /* each NULL if it was not given */
-    chat_message *messages;        /* their contents are owned */
-    size_t message_count;
-    bool has_seed; /* the first turn's, which the later turns keep */
+    tkd_buffer text, suffix, grammar; /* the bytes of each are NULL if it was not given */
+    chat_message *messages;
+    size_t message_count, message_room;
+    tkd_arena contents; /* of the messages */
+    bool has_seed;      /* the first turn's, which the later turns keep */
     uint64_t seed;
     job work;
 } session;
@@ -35,27 +34,19 @@ static void on_interrupt(int number) {
     interrupted = 1;
 }
 
-/* Leaves `*text` NULL if there is neither a value nor a file. */
-static bool read_text(const char *name, const char *value, const char *path, char **text,
+static bool read_text(const char *name, const char *value, const char *path, tkd_buffer *text,
                       tokdraw_error *error) {
     if (value && path) return FAIL_INPUT(error, "give the %s or its file, not both", name);
-    if (value) *text = strdup(value);
-    if (!path) return !value || *text || FAIL_MEMORY(error);
-    buffer content = {0};
-    bool ok =
-        file_read(path, MOST_FILE_BYTES, &content, error) && file_to_utf8(&content, error) &&
-        buffer_add(&content, "", 0, error) &&
-        (strlen(content.bytes) == content.length || FAIL_INPUT(error, "it holds a zero byte"));
-    *text = content.bytes;
-    return ok || FAIL_IN(error, "%s", file_label(path));
+    if (!path) return !value || tkd_put(text, value) || FAIL_MEMORY(error);
+    return file_read_text(path, MOST_FILE_BYTES, text, error) ||
+           FAIL_IN(error, "%s", file_label(path));
 }
 
 static bool read_confidence(const cli_args *args, double *confidence, tokdraw_error *error) {
     const char *text = cli_value(args, "min-confidence");
     if (!text) return true;
-    char *end = NULL;
-    *confidence = strtod(text, &end);
-    if (end != text && !*end && *confidence >= 0 && *confidence <= 1) return true;
+    tkd_value given = tkd_string_value(tkd_span_of(text));
+    if (tkd_as_number(&given, confidence) && *confidence >= 0 && *confidence <= 1) return true;
     return FAIL_INPUT(error, "--min-confidence must be a number from 0 to 1, not \"%s\"", text);
 }
 
@@ -69,16 +60,17 @@ static bool read_options(session *run, tokdraw_error *error) {
         !read_text("grammar", cli_value(args, "grammar"), cli_value(args, "grammar-file"),
                    &run->grammar, error))
         return false;
-    if (!chat && !run->text) return FAIL_INPUT(error, "give a prompt, --prompt-file or --chat");
-    if (chat && run->suffix) return FAIL_INPUT(error, "--suffix does not go with --chat");
+    if (!chat && !run->text.bytes)
+        return FAIL_INPUT(error, "give a prompt, --prompt-file or --chat");
+    if (chat && run->suffix.bytes) return FAIL_INPUT(error, "--suffix does not go with --chat");
     if (!chat && (cli_value(args, "system") || cli_value(args, "chat-template")))
         return FAIL_INPUT(error, "--system and --chat-template need --chat");
-    if (run->grammar && cli_flag(args, "json-object"))
+    if (run->grammar.bytes && cli_flag(args, "json-object"))
         return FAIL_INPUT(error, "give a grammar or --json-object, not both");
-    run->options =
-        (job_options){.grammar = cli_flag(args, "json-object") ? grammar_json_object : run->grammar,
-                      .code = {cli_flag(args, "stop-brackets"), cli_flag(args, "stop-indent"), 0},
-                      .regenerate = cli_value(args, "regenerate") != NULL};
+    run->options = (job_options){
+        .grammar = cli_flag(args, "json-object") ? grammar_json_object : run->grammar.bytes,
+        .code = {cli_flag(args, "stop-brackets"), cli_flag(args, "stop-indent"), 0},
+        .regenerate = cli_value(args, "regenerate") != NULL};
     return cli_size(args, "regenerate", 0, RETRIES_MOST, &run->options.first_retry, error) &&
            read_confidence(args, &run->options.min_confidence, error);
 }
@@ -88,9 +80,10 @@ static bool make_prompt(session *run, tokdraw_error *error) {
     if (run->messages)
         return prompt_from_chat(run->model, cli_value(run->args, "chat-template"), run->messages,
                                 run->message_count, out, error);
-    if (!run->suffix) return prompt_from_text(run->model, run->text, out, error);
-    job_set_suffix(&run->work, run->suffix);
-    return prompt_from_gap(run->model, run->text, run->suffix, out, error);
+    tkd_span text = tkd_contents(&run->text);
+    if (!run->suffix.bytes) return prompt_from_text(run->model, text, out, error);
+    job_set_suffix(&run->work, tkd_contents(&run->suffix));
+    return prompt_from_gap(run->model, text, tkd_contents(&run->suffix), out, error);
 }
 
 static bool make_job(session *run, tokdraw_error *error) {
@@ -98,8 +91,9 @@ static bool make_job(session *run, tokdraw_error *error) {
     job_clear(work);
     work->model = run->model;
     work->options = run->options;
-    work->params =
-        options_params(run->args, run->model, run->suffix || run->options.regenerate, error);
+    unsigned defaults = (run->suffix.bytes || run->options.regenerate ? JOB_GREEDY : 0) |
+                        (run->messages && !run->options.grammar ? JOB_FRESH : 0);
+    work->params = options_params(run->args, run->model, defaults, error);
     if (!work->params || !make_prompt(run, error) || !job_prepare(work, error)) return false;
     if (!run->has_seed) {
         cli_warn_all(work->sampler);
@@ -114,7 +108,7 @@ static bool make_job(session *run, tokdraw_error *error) {
 /* A file or a pipe gets the text as it is. A terminal must not be steered by it. */
 static void show(const char *text, size_t length) {
     if (isatty(STDOUT_FILENO)) {
-        text_write_prose(stdout, text, length);
+        file_put_text(stdout, (tkd_span){text, length}, TKD_AS_PROSE);
     } else {
         fwrite(text, 1, length, stdout);
     }
@@ -180,12 +174,10 @@ static bool complete(session *run, tokdraw_error *error) {
 
 static bool add_message(session *run, const char *role, const char *content, size_t length,
                         tokdraw_error *error) {
-    chat_message *messages = realloc(run->messages, (run->message_count + 1) * sizeof *messages);
-    if (!messages) return FAIL_MEMORY(error);
-    run->messages = messages;
-    char *copy = strndup(content, length);
-    if (!copy) return FAIL_MEMORY(error);
-    messages[run->message_count++] = (chat_message){role, copy};
+    char *copy = tkd_arena_string(&run->contents, content, length);
+    if (!copy || !TKD_RESERVE(run->messages, run->message_room, run->message_count + 1))
+        return FAIL_MEMORY(error);
+    run->messages[run->message_count++] = (chat_message){role, {copy, length}};
     return true;
 }
 
@@ -198,16 +190,16 @@ static bool take_turn(session *run, const char *said, size_t length, tokdraw_err
 static bool chat(session *run, tokdraw_error *error) {
     const char *system = cli_value(run->args, "system");
     if (system && !add_message(run, "system", system, strlen(system), error)) return false;
-    if (run->text) return take_turn(run, run->text, strlen(run->text), error);
+    if (run->text.bytes) return take_turn(run, run->text.bytes, run->text.length, error);
     char *line = NULL;
     size_t room = 0;
     bool ok = true;
     while (ok && cli_flush()) {
         if (isatty(STDIN_FILENO)) fputs("> ", stderr);
-        if (getline(&line, &room, stdin) < 0) break;
-        size_t length = strlen(line);
-        while (length > 0 && strchr("\r\n", line[length - 1])) length--;
-        if (length > 0) ok = take_turn(run, line, length, error);
+        ssize_t length = getline(&line, &room, stdin);
+        if (length < 0) break;
+        while (length > 0 && tkd_is_one_of(line[length - 1], "\r\n")) length--;
+        if (length > 0) ok = take_turn(run, line, (size_t)length, error);
     }
     free(line);
     return ok;
@@ -222,16 +214,17 @@ static bool start(session *run, tokdraw_error *error) {
 static int generate(const cli_args *args) {
     tokdraw_error error;
     session run = {.args = args};
+    tkd_arena_init(&run.contents);
     bool ok = read_options(&run, &error) && start(&run, &error) &&
               (cli_flag(args, "chat") ? chat(&run, &error) : complete(&run, &error));
     job_clear(&run.work);
     scheduler_free(run.engine);
     model_free(run.model);
-    for (size_t i = 0; i < run.message_count; i++) free((char *)run.messages[i].content);
+    tkd_arena_release(&run.contents);
     free(run.messages);
-    free(run.text);
-    free(run.suffix);
-    free(run.grammar);
+    tkd_buffer_free(&run.text);
+    tkd_buffer_free(&run.suffix);
+    tkd_buffer_free(&run.grammar);
     return ok ? CLI_SUCCESS : cli_fail(&error);
 }
 

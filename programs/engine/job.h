@@ -2,7 +2,10 @@
 #ifndef TOKDRAW_ENGINE_JOB_H
 #define TOKDRAW_ENGINE_JOB_H
 
-#include "engine/choice.h"
+#include "engine/code_stop.h"
+#include "engine/grammar.h"
+#include "engine/prompt.h"
+#include "engine/retries.h"
 
 enum { JOB_MOST_CHOICES = 128, JOB_MOST_TOP_LOGPROBS = 20 };
 
@@ -17,6 +20,30 @@ typedef struct job_options {
     bool score_prompt;     /* log-probabilities, if they are on, cover the prompt too */
     bool no_cache;         /* decode the whole prompt, whatever the slots hold */
 } job_options;
+
+typedef enum choice_state { CHOICE_WAITING, CHOICE_RUNNING, CHOICE_FINISHED } choice_state;
+
+/* One completion of one prompt. */
+typedef struct choice {
+    /* The output. It only grows, except that a retry's appears whole when it has finished. */
+    choice_state state;
+    bool out_of_tokens; /* it finished at max_tokens or at the end of the context */
+    const char *text;   /* valid UTF-8, not terminated */
+    size_t text_length;
+    size_t token_count;
+    size_t score_count; /* for choice_score */
+    size_t cached_tokens;
+
+    struct job *job;
+    const prompt *prompt;
+    size_t rank; /* among its prompt's choices */
+    retries *retries;
+    tokdraw_sequence *sequence;
+    grammar *grammar;
+    code_stop code;
+    tokdraw_logprob *scores;
+    size_t scores_kept, scores_room;
+} choice;
 
 typedef struct job {
     /* The owner fills these in a zeroed job, and calls job_prepare. job_clear frees them. */
@@ -39,18 +66,53 @@ typedef struct job {
     bool done; /* the scheduler has let go: every choice has finished, or one has failed */
     bool failed;
     tokdraw_error error;
+    tkd_span culprit; /* the option or parameter that job_prepare refused, if it knows */
     struct job *next; /* the scheduler's */
 } job;
 
-/* Adds a source of settings that makes decoding greedy, for `suffix` and `regenerate`. */
-bool job_default_to_greedy(tokdraw_params *params, tokdraw_error *error);
+/* Settings that follow from the kind of request; they combine. */
+enum {
+    JOB_GREEDY = 1, /* for `suffix` and `regenerate` */
+    JOB_FRESH = 2   /* for a chat's reply, which starts a text of its own */
+};
+bool job_add_defaults(tokdraw_params *params, unsigned which, tokdraw_error *error);
 
 /* Sets the options that depend on the text after a gap. */
-void job_set_suffix(job *work, const char *suffix);
+void job_set_suffix(job *work, tkd_span suffix);
 
 bool job_prepare(job *work, tokdraw_error *error);
 
+/* Sets the culprit, after the library has refused the params. Returns false. */
+bool job_blame_params(job *work);
+
 /* Frees all that the job holds, and zeroes it. */
 void job_clear(job *work);
+
+/* A scored token: the prompt's if the job asked, then the output's, without an end token. Entry 0
+ * is the token itself, with NaN for a prompt's first. The job's `top_logprobs` best follow, padded
+ * with token -1. */
+const tokdraw_logprob *choice_score(const choice *one, size_t index);
+
+/* The rest is for the scheduler. A call that changes the state from CHOICE_RUNNING ends the
+ * attempt; CHOICE_WAITING then means that a retry has to start again. A failure fails the job. */
+
+/* False while it does better to wait for an earlier choice of its prompt. */
+bool choice_is_ready(const choice *one);
+bool choice_start(choice *one, tokdraw_error *error);
+
+/* Whether the token at this position is one of the prompt's that has yet to be scored. */
+bool choice_wants_score(const choice *one, size_t position);
+
+/* False if it has max_tokens 0, and runs only to score its prompt. */
+bool choice_wants_token(const choice *one);
+void choice_fill_request(choice *one, tokdraw_request *request);
+
+bool choice_add_score(choice *one, tokdraw_logprob scored, const tokdraw_logprob *best,
+                      size_t best_count, tokdraw_error *error);
+bool choice_accept(choice *one, const tokdraw_result *result, const tokdraw_logprob *best,
+                   tokdraw_error *error);
+
+/* Ends the attempt before its next token. */
+bool choice_end(choice *one, tokdraw_error *error);
 
 #endif

@@ -1,12 +1,11 @@
 #include "engine/model.h"
 
 #include "formats/fail.h"
-#include "formats/text.h"
+#include "formats/file.h"
+#include "text/utf8.h"
+#include "tokdraw_llama.h"
 
 #include <errno.h>
-#include <llama.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 enum { DEFAULT_CONTEXT = 4096, DEFAULT_MOST_THREADS = 8 };
@@ -19,7 +18,7 @@ static struct {
 
 static void on_log(enum ggml_log_level level, const char *text, void *data) {
     (void)data;
-    if (llama_log.verbose) text_write_prose(stderr, text, strlen(text));
+    if (llama_log.verbose) file_put_text(stderr, tkd_span_of(text), TKD_AS_PROSE);
     if (llama_log.loading && level == GGML_LOG_LEVEL_ERROR && !llama_log.first_error[0])
         snprintf(llama_log.first_error, sizeof llama_log.first_error, "%.*s",
                  (int)strcspn(text, "\n"), text);
@@ -47,7 +46,8 @@ static bool load_weights(language_model *model, const model_spec *spec, tokdraw_
         llama_vocab_type(model->tokenizer) == LLAMA_VOCAB_TYPE_NONE)
         return FAIL_INPUT(error, "not a decoder-only model with a tokeniser");
     model->vocab_size = (size_t)llama_vocab_n_tokens(model->tokenizer);
-    return true;
+    model->vocab = tokdraw_llama_vocab_new(model->tokenizer, error);
+    return model->vocab != NULL;
 }
 
 static int32_t thread_count(const model_spec *spec) {
@@ -84,42 +84,6 @@ static bool start_decoder(language_model *model, const model_spec *spec, tokdraw
     return true;
 }
 
-/* Returns the length, also if there is too little room. */
-static size_t token_bytes(const language_model *model, size_t token, char *out, size_t room) {
-    return (size_t)abs(
-        llama_token_to_piece(model->tokenizer, (int32_t)token, out, (int32_t)room, 0, true));
-}
-
-static bool build_vocab(language_model *model, tokdraw_error *error) {
-    size_t count = model->vocab_size;
-    size_t total = 0;
-    for (size_t i = 0; i < count; i++) total += token_bytes(model, i, NULL, 0);
-    char *bytes = malloc(total + 1);
-    const char **texts = calloc(count + 1, sizeof *texts);
-    size_t *lengths = calloc(count + 1, sizeof *lengths);
-    int32_t *ends = calloc(count + 1, sizeof *ends);
-    int32_t *specials = calloc(count + 1, sizeof *specials);
-    if (bytes && texts && lengths && ends && specials) {
-        tokdraw_vocab_spec spec = {sizeof spec, count, ends, 0, specials, 0, texts, lengths, false};
-        for (size_t i = 0, used = 0; i < count; used += lengths[i++]) {
-            texts[i] = bytes + used;
-            lengths[i] = token_bytes(model, i, bytes + used, total - used);
-            if (lengths[i] > model->longest_token) model->longest_token = lengths[i];
-            if (model_is_end(model, (int32_t)i)) ends[spec.end_count++] = (int32_t)i;
-            if (model_is_special(model, (int32_t)i)) specials[spec.special_count++] = (int32_t)i;
-        }
-        model->vocab = tokdraw_vocab_new(&spec, error);
-    } else {
-        error_set(error, TOKDRAW_NO_MEMORY, "out of memory");
-    }
-    free(bytes);
-    free(texts);
-    free(lengths);
-    free(ends);
-    free(specials);
-    return model->vocab != NULL;
-}
-
 language_model *model_load(const model_spec *spec, tokdraw_error *error) {
     language_model *model = calloc(1, sizeof *model);
     if (!model) {
@@ -134,7 +98,7 @@ language_model *model_load(const model_spec *spec, tokdraw_error *error) {
     llama_backend_init();
     if (ggml_backend_reg_count() == 0) ggml_backend_load_all(); /* a build with plug-in back ends */
     bool loaded = check_magic(spec->path, error) && load_weights(model, spec, error) &&
-                  start_decoder(model, spec, error) && build_vocab(model, error);
+                  start_decoder(model, spec, error);
     llama_log.loading = false;
     if (loaded) return model;
     error_place(error, "%s", spec->path);
@@ -156,28 +120,17 @@ bool model_is_end(const language_model *model, int32_t token) {
 }
 
 bool model_is_special(const language_model *model, int32_t token) {
-    return llama_vocab_is_control(model->tokenizer, token);
+    return llama_vocab_get_attr(model->tokenizer, token) &
+           (LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN);
 }
 
 static bool make_room(token_list *tokens, size_t extra, tokdraw_error *error) {
-    int32_t *ids = realloc(tokens->ids, (tokens->count + extra + 1) * sizeof *ids);
-    if (!ids) return FAIL_MEMORY(error);
-    tokens->ids = ids;
-    return true;
+    return TKD_RESERVE(tokens->ids, tokens->capacity, tokens->count + extra) || FAIL_MEMORY(error);
 }
 
-bool token_list_append(token_list *tokens, const int32_t *ids, size_t count, tokdraw_error *error) {
-    if (!make_room(tokens, count, error)) return false;
-    for (size_t i = 0; i < count; i++) tokens->ids[tokens->count++] = ids[i];
-    return true;
-}
-
-static bool check_utf8(const char *text, size_t length, tokdraw_error *error) {
-    uint32_t code_point = 0;
-    for (size_t at = 0, step = 0; at < length; at += step) {
-        step = text_decode(text + at, length - at, &code_point);
-        if (step == 0) return FAIL_INPUT(error, "the prompt is not UTF-8, at byte %zu", at);
-    }
+bool token_list_add(token_list *tokens, int32_t id, tokdraw_error *error) {
+    if (!make_room(tokens, 1, error)) return false;
+    tokens->ids[tokens->count++] = id;
     return true;
 }
 
@@ -218,8 +171,13 @@ static bool check_fit(const language_model *model, const char *text, size_t leng
 
 bool model_tokenize(const language_model *model, const char *text, size_t length, unsigned how,
                     token_list *tokens, tokdraw_error *error) {
-    return check_utf8(text, length, error) &&
-           check_fit(model, text, length, how, tokens->count, error) &&
+    size_t whole = tkd_utf8_length((tkd_span){text, length});
+    if (whole < length) return FAIL_INPUT(error, "the prompt is not UTF-8, at byte %zu", whole);
+    size_t size = 0;
+    const char *start = tokdraw_vocab_text(model->vocab, llama_vocab_bos(model->tokenizer), &size);
+    if (how & MODEL_TEXT_SPECIALS && size > 0 && size <= length && !memcmp(text, start, size))
+        how = MODEL_TEXT_SPECIALS;
+    return check_fit(model, text, length, how, tokens->count, error) &&
            tokenize(model, text, length, how, tokens, error);
 }
 

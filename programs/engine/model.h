@@ -10,7 +10,7 @@ enum { MODEL_BATCH_TOKENS = 512 };
 /* Starts zeroed. The owner frees `ids`. */
 typedef struct token_list {
     int32_t *ids;
-    size_t count;
+    size_t count, capacity;
 } token_list;
 
 /* Zero is each field's default. */
@@ -29,7 +29,6 @@ typedef struct language_model {
     tokdraw_vocab *vocab;
     size_t vocab_size;
     size_t context, slots;
-    size_t longest_token; /* in bytes */
     struct llama_model *weights;
     struct llama_context *decoder;
     const struct llama_vocab *tokenizer;
@@ -41,7 +40,7 @@ void model_free(language_model *model);
 
 /* How to tokenise; they combine. */
 enum {
-    MODEL_TEXT_STARTS = 1,  /* add the start token, if the model wants one */
+    MODEL_TEXT_STARTS = 1,  /* add the start token, if the model wants one that is not spelled */
     MODEL_TEXT_SPECIALS = 2 /* "<|im_end|>" is that token, not its characters */
 };
 
@@ -50,7 +49,7 @@ enum {
 bool model_tokenize(const language_model *model, const char *text, size_t length, unsigned how,
                     token_list *tokens, tokdraw_error *error);
 
-bool token_list_append(token_list *tokens, const int32_t *ids, size_t count, tokdraw_error *error);
+bool token_list_add(token_list *tokens, int32_t id, tokdraw_error *error);
 
 bool model_is_end(const language_model *model, int32_t token);
 bool model_is_special(const language_model *model, int32_t token);

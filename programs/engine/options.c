@@ -24,11 +24,11 @@ static bool apply_preset(const char *path, tokdraw_params *params, tokdraw_error
     return ok;
 }
 
-tokdraw_params *options_params(const cli_args *args, const language_model *model, bool greedy,
+tokdraw_params *options_params(const cli_args *args, const language_model *model, unsigned defaults,
                                tokdraw_error *error) {
     tokdraw_params *params = tokdraw_params_new(cli_value(args, "dialect"), error);
     if (params && (!cli_flag(args, "model-preset") || apply_preset(model->path, params, error)) &&
-        (!greedy || job_default_to_greedy(params, error)) && cli_apply_params(args, params, error))
+        job_add_defaults(params, defaults, error) && cli_apply_params(args, params, error))
         return params;
     tokdraw_params_free(params);
     return NULL;

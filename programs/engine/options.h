@@ -20,9 +20,9 @@
 /* NULL on failure. */
 language_model *options_load_model(const cli_args *args, size_t slots, tokdraw_error *error);
 
-/* The model's preset if it was asked for, then greedy decoding if `greedy`, then the presets and
+/* The model's preset if it was asked for, then job_add_defaults, then the presets and
  * the parameter flags. NULL on failure. */
-tokdraw_params *options_params(const cli_args *args, const language_model *model, bool greedy,
+tokdraw_params *options_params(const cli_args *args, const language_model *model, unsigned defaults,
                                tokdraw_error *error);
 
 #endif

@@ -3,8 +3,6 @@
 #include "formats/fail.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { MOST_REPEATS = 16 };
 
@@ -54,15 +52,11 @@ void retries_watch(retries *series, tokdraw_request *request) {
 
 bool retries_record(retries *series, const char *text, size_t length, tokdraw_error *error) {
     for (size_t i = 0; i < series->count; i++)
-        if (series->lengths[i] == length && memcmp(series->texts[i], text, length) == 0)
+        if (series->texts[i].length == length && memcmp(series->texts[i].bytes, text, length) == 0)
             return true;
-    char *copy = malloc(length + 1);
-    if (!copy) return FAIL_MEMORY(error);
-    series->texts[series->count] = memcpy(copy, text, length);
-    series->lengths[series->count++] = length;
-    return true;
+    return tkd_put_bytes(&series->texts[series->count++], text, length) || FAIL_MEMORY(error);
 }
 
 void retries_free(retries *series) {
-    for (size_t i = 0; i < series->count; i++) free(series->texts[i]);
+    for (size_t i = 0; i < series->count; i++) tkd_buffer_free(&series->texts[i]);
 }

@@ -7,7 +7,7 @@
 #ifndef TOKDRAW_ENGINE_RETRIES_H
 #define TOKDRAW_ENGINE_RETRIES_H
 
-#include "tokdraw.h"
+#include "text/buffer.h"
 
 enum { RETRIES_MOST = 16 };
 
@@ -18,8 +18,7 @@ typedef struct retries {
     double threshold; /* of the attempt that is running; 0 for the first, which has no XTC */
     double next_best; /* the greatest probability below it, over the steps before the last, */
     double step_best; /* and at the last */
-    char *texts[RETRIES_MOST + 1]; /* the different completions so far */
-    size_t lengths[RETRIES_MOST + 1];
+    tkd_buffer texts[RETRIES_MOST + 1]; /* the different completions so far */
     size_t count;
 } retries;
 

@@ -3,7 +3,7 @@
 #ifndef TOKDRAW_ENGINE_SLOTS_H
 #define TOKDRAW_ENGINE_SLOTS_H
 
-#include "engine/choice.h"
+#include "engine/job.h"
 
 typedef struct slot {
     int32_t id;     /* libllama's */

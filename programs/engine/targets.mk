@@ -15,7 +15,7 @@ test-model: ## a small real model, as build/models/test.gguf
 test-engine: engine test-model ## test `generate` and `serve`; TOKDRAW_CHECKED_PROGRAM names a build with sanitizers
 	@"$$(scripts/peers)/bin/python" -m venv --system-site-packages $(BUILD)/engine-venv
 	@$(BUILD)/engine-venv/bin/pip install -q --disable-pip-version-check \
-	    gguf httpx 'openai>=3.76,<4' prometheus_client
+	    $$(scripts/pins gguf httpx openai prometheus_client)
 	@TOKDRAW_BUILD=$(BUILD) $(BUILD)/engine-venv/bin/python -m pytest -q tests/engine $(ARGS)
 
 bench-server: engine test-model ## throughput beside llama-server; ARGS=--help lists the options

@@ -8,8 +8,8 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
+#include <event2/http.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 
 typedef enum job_phase { JOB_ARRIVED, JOB_SCHEDULED, JOB_OVER } job_phase;
@@ -98,7 +98,7 @@ bool exchange_start(server *owner, struct evhttp_request *http, bool chat, probl
     if (!one) return FAIL_MEMORY(&fault->error);
     one->owner = owner;
     one->asked.chat = chat;
-    if (!request_read(owner, body, length, &one->asked, fault) ||
+    if (!request_read(owner, (tkd_span){body, length}, &one->asked, fault) ||
         !attach(one, http, &fault->error)) {
         request_clear(&one->asked);
         free(one);
@@ -114,33 +114,38 @@ bool exchange_start(server *owner, struct evhttp_request *http, bool chat, probl
 }
 
 /* A stream starts with its first event, so that an early failure still gets its own status. */
-static void send_event(exchange *one, json_t *event) {
+static bool send_event(exchange *one, tkd_buffer *event) {
     if (!one->streaming) respond_start_events(one->http);
     one->streaming = true;
-    respond_event(one->http, event);
+    struct evbuffer *unsent = bufferevent_get_output(channel_of(one->http));
+    if (!respond_event(one->http, event) || evbuffer_get_length(unsent) > SERVER_MOST_UNSENT_BYTES)
+        hang_up(one);
+    return one->http != NULL;
 }
 
 static void send_chunks(exchange *one) {
-    for (size_t i = 0; i < one->asked.work.choice_count; i++) {
-        json_t *chunk = reply_chunk(&one->answer, i);
-        if (chunk) send_event(one, chunk);
-    }
-    struct evbuffer *unsent = bufferevent_get_output(channel_of(one->http));
-    if (evbuffer_get_length(unsent) > SERVER_MOST_UNSENT_BYTES) hang_up(one);
+    tkd_buffer json = {0};
+    for (size_t i = 0; one->http && i < one->asked.work.choice_count; i++)
+        if (reply_chunk(&one->answer, i, &json)) send_event(one, &json);
 }
 
 static void send_ending(exchange *one) {
     const job *work = &one->asked.work;
     problem fault = {.error = work->error};
-    if (!one->streaming) {
-        if (work->failed) respond_problem(one->http, &fault);
-        if (!work->failed) respond_json(one->http, HTTP_OK, reply_whole(&one->answer));
-        return;
+    tkd_buffer json = {0};
+    if (work->failed) {
+        problem_write(&fault, &json);
+    } else if (!one->streaming) {
+        reply_whole(&one->answer, &json);
+    } else if (one->asked.stream_usage) {
+        reply_usage_chunk(&one->answer, &json);
     }
-    if (work->failed) send_event(one, problem_json(&fault));
-    if (!work->failed && one->asked.stream_usage) send_event(one, reply_usage_chunk(&one->answer));
-    send_event(one, NULL);
-    evhttp_send_reply_end(one->http);
+    if (!one->streaming) {
+        respond_json(one->http, work->failed ? problem_status(&fault) : HTTP_OK, &json);
+    } else if (!json.length || send_event(one, &json)) {
+        tkd_put(&json, "[DONE]");
+        if (send_event(one, &json)) evhttp_send_reply_end(one->http);
+    }
 }
 
 static void end_job(exchange *one, outcome how) {

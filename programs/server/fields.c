@@ -1,46 +1,53 @@
 #include "server/fields.h"
 
-#include "formats/fail.h"
+#include "params/builder.h"
+#include "text/utf8.h"
 
-#include <math.h>
 #include <stdarg.h>
-#include <string.h>
+#include <stdio.h>
 
 /* These label a request or tune OpenAI's own service, and could not change the reply. */
-static const char *const labels[] = {"user",
-                                     "metadata",
-                                     "safety_identifier",
-                                     "prompt_cache_key",
-                                     "prompt_cache_options",
-                                     "prompt_cache_retention",
-                                     "parallel_tool_calls"};
-
-/* Unsupported, and even an empty object asks for something. */
-static const char *const never_idle[] = {"web_search_options", "json_schema"};
+static const char labels[] = "user metadata safety_identifier prompt_cache_key "
+                             "prompt_cache_options prompt_cache_retention parallel_tool_calls";
 
 static const struct {
     const char *name;
-    const char *harmless; /* a JSON list of the values that ask for nothing, beside the idle ones */
+    /* The words that ask for nothing, beside the idle values. NULL if even those ask. */
+    const char *harmless;
 } unsupported[] = {
-    {"tools", "[]"},
-    {"tool_choice", "[\"none\", \"auto\"]"},
-    {"functions", "[]"},
-    {"function_call", "[\"none\", \"auto\"]"},
-    {"audio", "[]"},
-    {"modalities", "[[\"text\"]]"},
-    {"moderation", "[]"},
-    {"prediction", "[]"},
-    {"reasoning_effort", "[\"none\"]"},
-    {"verbosity", "[\"medium\"]"},
-    {"service_tier", "[\"auto\", \"default\"]"},
-    {"store", "[]"},
+    {"tools", ""},
+    {"tool_choice", "none auto"},
+    {"functions", ""},
+    {"function_call", "none auto"},
+    {"audio", ""},
+    {"modalities", "text"},
+    {"moderation", ""},
+    {"prediction", ""},
+    {"reasoning_effort", "none"},
+    {"verbosity", "medium"},
+    {"service_tier", "auto default"},
+    {"store", ""},
+    {"web_search_options", NULL},
+    {"json_schema", NULL},
 };
 
-fields fields_open(json_t *object, problem *fault) {
-    return (fields){json_copy(object), object, fault};
+bool fields_read(fields *from, tkd_span body) {
+    tokdraw_error *error = &from->fault->error;
+    tkd_arena_init(&from->arena);
+    size_t whole = tkd_utf8_length(body);
+    if (whole < body.length) return FAIL_INPUT(error, "the body is not UTF-8, at byte %zu", whole);
+    if (!value_parse(body, &from->arena, &from->body, error) ||
+        !value_expect(&from->body, TKD_OBJECT, error))
+        return FAIL_IN(error, "the body");
+    return from->body.count <= FIELDS_MOST ||
+           FAIL(error, TOKDRAW_LIMIT, "the body is past the limit of %d fields", FIELDS_MOST);
 }
 
-void fields_close(fields *from) { json_decref(from->left); }
+bool fields_blame(fields *from, tkd_span name) {
+    snprintf(from->fault->param, sizeof from->fault->param, "%.*s", (int)name.length,
+             name.length ? name.bytes : "");
+    return false;
+}
 
 bool fields_refuse(fields *from, const char *name, const char *format, ...) {
     char reason[sizeof from->fault->error.message];
@@ -48,72 +55,73 @@ bool fields_refuse(fields *from, const char *name, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
-    problem_set_param(from->fault, name);
-    return FAIL(&from->fault->error, TOKDRAW_BAD_PARAMETER, "%s %s", from->fault->param, reason);
+    error_set(&from->fault->error, TOKDRAW_BAD_PARAMETER, "%s %s", name, reason);
+    return fields_blame(from, tkd_span_of(name));
 }
 
-json_t *fields_take(fields *from, const char *name) {
-    json_t *value = json_object_get(from->whole, name);
-    json_object_del(from->left, name);
-    return json_is_null(value) ? NULL : value;
+const tkd_value *fields_take(fields *from, const char *name) {
+    for (size_t i = 0; i < from->body.count; i++)
+        from->taken[i] |= tkd_spells(tkd_key_at(&from->body, i), name);
+    return tkd_get(&from->body, name);
 }
 
 bool fields_take_boolean(fields *from, const char *name, bool *value) {
-    const json_t *given = fields_take(from, name);
-    if (!given) return true;
-    *value = json_is_true(given);
-    return json_is_boolean(given) || fields_refuse(from, name, "must be true or false");
+    const tkd_value *given = fields_take(from, name);
+    if (given->kind == TKD_NULL) return true;
+    if (given->kind != TKD_BOOLEAN) return fields_refuse(from, name, "must be true or false");
+    *value = given->integer;
+    return true;
 }
 
-bool fields_take_string(fields *from, const char *name, const char **value) {
-    const json_t *given = fields_take(from, name);
-    if (!given) return true;
-    *value = json_string_value(given);
-    return json_is_string(given) || fields_refuse(from, name, "must be a string");
+bool fields_take_string(fields *from, const char *name, tkd_span *value) {
+    const tkd_value *given = fields_take(from, name);
+    if (given->kind == TKD_NULL) return true;
+    if (given->kind != TKD_STRING) return fields_refuse(from, name, "must be a string");
+    *value = tkd_text_of(given);
+    return true;
 }
 
 bool fields_take_probability(fields *from, const char *name, double *value) {
-    const json_t *given = fields_take(from, name);
-    if (!given) return true;
-    *value = json_number_value(given);
-    return (json_is_number(given) && *value >= 0 && *value <= 1) ||
+    const tkd_value *given = fields_take(from, name);
+    return given->kind == TKD_NULL || (tkd_as_number(given, value) && *value >= 0 && *value <= 1) ||
            fields_refuse(from, name, "must be a number from 0 to 1");
 }
 
 bool fields_take_count(fields *from, const char *name, size_t least, size_t most, size_t *value) {
-    const json_t *given = fields_take(from, name);
-    if (!given) return true;
-    double number = json_number_value(given);
-    if (!json_is_number(given) || number != floor(number) || number < (double)least ||
-        number > (double)most)
-        return fields_refuse(from, name, "must be a whole number from %zu to %zu", least, most);
-    *value = (size_t)number;
-    return true;
+    const tkd_value *given = fields_take(from, name);
+    return given->kind == TKD_NULL || value_size(given, least, most, value, &from->fault->error) ||
+           fields_refuse(from, name, "must be a whole number from %zu to %zu", least, most);
 }
 
-bool fields_is_idle(const json_t *value) {
-    return !json_is_true(value) && !json_is_number(value) && json_string_length(value) == 0 &&
-           json_array_size(value) == 0 && json_object_size(value) == 0;
+bool fields_is_idle(const tkd_value *value) {
+    return tkd_is_empty(value) || (value->kind == TKD_BOOLEAN && !value->integer);
 }
 
-static bool is_listed(const json_t *value, const char *list) {
-    json_t *values = json_loads(list, 0, NULL);
-    bool found = false;
-    for (size_t i = 0; i < json_array_size(values); i++)
-        found = found || json_equal(value, json_array_get(values, i));
-    json_decref(values);
-    return found;
+static bool is_harmless(const tkd_value *value, const char *words) {
+    if (!words) return value->kind == TKD_NULL;
+    const tkd_value *word = value->kind == TKD_LIST && value->count == 1 ? value->items : value;
+    return fields_is_idle(value) ||
+           (word->kind == TKD_STRING && tkd_is_among(tkd_text_of(word), words));
 }
 
 bool fields_take_unsupported(fields *from) {
-    for (size_t i = 0; i < sizeof labels / sizeof *labels; i++) fields_take(from, labels[i]);
-    for (size_t i = 0; i < sizeof unsupported / sizeof *unsupported; i++) {
-        const json_t *value = fields_take(from, unsupported[i].name);
-        if (!fields_is_idle(value) && !is_listed(value, unsupported[i].harmless))
+    for (size_t i = 0; i < sizeof unsupported / sizeof *unsupported; i++)
+        if (!is_harmless(fields_take(from, unsupported[i].name), unsupported[i].harmless))
             return fields_refuse(from, unsupported[i].name, "is not supported");
+    return true;
+}
+
+bool fields_take_parameters(fields *from, tokdraw_params *params) {
+    for (size_t i = 0; i < from->body.count; i++) {
+        tkd_span key = tkd_key_at(&from->body, i);
+        const tkd_value *value = tkd_member_at(&from->body, i);
+        const char *name = tkd_arena_string(&from->arena, key.bytes, key.length);
+        if (!name) return FAIL_MEMORY(&from->fault->error);
+        if (from->taken[i] && tkd_get(&from->body, name) != value)
+            return fields_refuse(from, name, "is given twice");
+        if (from->taken[i] || value->kind == TKD_NULL || tkd_is_among(key, labels)) continue;
+        if (tkd_params_set_value(params, key, value, &from->fault->error) != TOKDRAW_OK)
+            return fields_blame(from, key);
     }
-    for (size_t i = 0; i < sizeof never_idle / sizeof *never_idle; i++)
-        if (fields_take(from, never_idle[i]))
-            return fields_refuse(from, never_idle[i], "is not supported");
     return true;
 }

@@ -1,146 +1,133 @@
 #include "server/prompts.h"
 
-#include "formats/fail.h"
-
-#include <stdlib.h>
-#include <string.h>
-
-static const char prompt_forms[] =
-    "must be a string, a list of token ids, or a list of strings or of such lists";
+#include <stdio.h>
 
 /* For a failure of one of the prompt_from calls. */
 static bool blame(fields *from, const char *name) {
     if (from->fault->error.code == TOKDRAW_LIMIT) from->fault->code = "context_length_exceeded";
-    problem_set_param(from->fault, name);
-    return false;
+    return fields_blame(from, tkd_span_of(name));
 }
 
-static bool read_ids(fields *from, const json_t *list, const language_model *model, prompt *out) {
-    token_list ids = {calloc(json_array_size(list) + 1, sizeof(int32_t)), json_array_size(list)};
-    bool ok = ids.ids || FAIL_MEMORY(&from->fault->error);
-    for (size_t i = 0; ok && i < ids.count; i++) {
-        const json_t *item = json_array_get(list, i);
-        json_int_t id = json_is_integer(item) ? json_integer_value(item) : -1;
-        ids.ids[i] = (int32_t)id;
-        if (id < 0 || id >= (json_int_t)model->vocab_size)
-            ok = fields_refuse(from, "prompt", "item %zu is not a token id from 0 to %zu", i,
-                               model->vocab_size - 1);
+static bool read_ids(fields *from, const tkd_value *list, const language_model *model,
+                     prompt *out) {
+    tokdraw_error *error = &from->fault->error;
+    for (size_t i = 0, id = 0; i < list->count; i++) {
+        if (!value_size(&list->items[i], 0, model->vocab_size - 1, &id, error))
+            return fields_refuse(from, "prompt", "item %zu is not a token id from 0 to %zu", i,
+                                 model->vocab_size - 1);
+        if (!token_list_add(&out->tokens, (int32_t)id, error)) return false;
     }
-    ok = ok && (prompt_from_ids(model, &ids, out, &from->fault->error) || blame(from, "prompt"));
-    free(ids.ids);
-    return ok;
+    return prompt_from_ids(model, out, error) || blame(from, "prompt");
 }
 
-static bool add_prompt(fields *from, const json_t *given, const char *suffix, job *work) {
+static bool add_prompt(fields *from, const tkd_value *given, tkd_span suffix, job *work) {
     tokdraw_error *error = &from->fault->error;
     prompt *out = &work->prompts[work->prompt_count++];
-    if (json_is_array(given) && suffix)
+    if (given->kind == TKD_LIST && suffix.bytes)
         return fields_refuse(from, "suffix", "needs a prompt of text, not of token ids");
-    if (json_is_array(given)) return read_ids(from, given, work->model, out);
-    if (!json_is_string(given)) return fields_refuse(from, "prompt", "%s", prompt_forms);
-    const char *text = json_string_value(given);
-    if (!suffix) return prompt_from_text(work->model, text, out, error) || blame(from, "prompt");
+    if (given->kind == TKD_LIST) return read_ids(from, given, work->model, out);
+    if (given->kind != TKD_STRING)
+        return fields_refuse(
+            from, "prompt",
+            "must be a string, a list of token ids, or a list of strings or of such lists");
+    tkd_span text = tkd_text_of(given);
+    if (!suffix.bytes)
+        return prompt_from_text(work->model, text, out, error) || blame(from, "prompt");
     return prompt_from_gap(work->model, text, suffix, out, error) ||
            blame(from, error->code == TOKDRAW_LIMIT ? "prompt" : "suffix");
 }
 
-bool prompts_take_text(fields *from, const char *suffix, job *work) {
-    const json_t *given = fields_take(from, "prompt");
-    if (json_is_null(json_object_get(from->whole, "prompt"))) /* the schema's "new document" */
-        return prompt_from_text(work->model, "", &work->prompts[work->prompt_count++],
-                                &from->fault->error) ||
-               blame(from, "prompt");
-    if (!given) return fields_refuse(from, "prompt", "is required");
-    if (!json_is_array(given) || json_is_number(json_array_get(given, 0)))
+bool prompts_take_text(fields *from, tkd_span suffix, job *work) {
+    const tkd_value *given = fields_take(from, "prompt");
+    const tkd_value new_document = tkd_string_value(tkd_span_of("")); /* what null is to OpenAI */
+    if (!tkd_member(&from->body, "prompt")) return fields_refuse(from, "prompt", "is required");
+    if (given->kind == TKD_NULL) given = &new_document;
+    if (given->kind != TKD_LIST || (given->count > 0 && given->items[0].kind < TKD_STRING))
         return add_prompt(from, given, suffix, work);
-    size_t count = json_array_size(given);
-    if (count == 0 || count > JOB_MOST_CHOICES)
+    if (given->count == 0 || given->count > JOB_MOST_CHOICES)
         return fields_refuse(from, "prompt", "must hold from 1 to %d prompts", JOB_MOST_CHOICES);
-    for (size_t i = 0; i < count; i++)
-        if (!add_prompt(from, json_array_get(given, i), suffix, work)) return false;
+    for (size_t i = 0; i < given->count; i++)
+        if (!add_prompt(from, &given->items[i], suffix, work)) return false;
     return true;
+}
+
+static bool is_word(const tkd_value *value, const char *word) {
+    return value->kind == TKD_STRING && tkd_spells(tkd_text_of(value), word);
 }
 
 /* Refuses "messages[INDEX].MEMBER". */
-static bool refuse_member(fields *from, size_t index, const char *member, const char *reason) {
+static bool refuse_member(fields *from, size_t index, tkd_span member, const char *reason) {
     char name[sizeof from->fault->param];
-    snprintf(name, sizeof name, "messages[%zu].%s", index, member);
+    snprintf(name, sizeof name, "messages[%zu].%.*s", index, (int)member.length, member.bytes);
     return fields_refuse(from, name, "%s", reason);
 }
 
-static const char *role_of(const json_t *message) {
+static const char *role_of(const tkd_value *message) {
     static const char *const roles[] = {"system", "user", "assistant"};
-    const char *role = json_string_value(json_object_get(message, "role"));
-    for (size_t i = 0; role && i < sizeof roles / sizeof *roles; i++)
-        if (strcmp(role, roles[i]) == 0) return roles[i];
-    return role && strcmp(role, "developer") == 0 ? "system" : NULL;
+    for (size_t i = 0; i < sizeof roles / sizeof *roles; i++)
+        if (is_word(tkd_get(message, "role"), roles[i])) return roles[i];
+    return is_word(tkd_get(message, "role"), "developer") ? "system" : NULL;
 }
 
-static bool write_content(fields *from, size_t index, const json_t *content, FILE *out) {
-    if (json_is_string(content))
-        return fputs(json_string_value(content), out) >= 0 || FAIL_MEMORY(&from->fault->error);
-    if (!json_is_array(content))
-        return refuse_member(from, index, "content", "must be a string or a list of text parts");
-    for (size_t i = 0; i < json_array_size(content); i++) {
-        const char *type = "?";
-        const char *text = NULL;
-        json_unpack(json_array_get(content, i), "{s?s,s?s}", "type", &type, "text", &text);
-        if (strcmp(type, "text") != 0 || !text) {
-            char reason[128];
+static bool read_content(fields *from, size_t index, const tkd_value *content, tkd_span *out) {
+    const tkd_span member = tkd_span_of("content");
+    if (content->kind == TKD_STRING) *out = tkd_text_of(content);
+    if (content->kind != TKD_LIST)
+        return content->kind == TKD_STRING ||
+               refuse_member(from, index, member, "must be a string or a list of text parts");
+    tkd_buffer joined = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < content->count; i++) {
+        const tkd_value *type = tkd_get(&content->items[i], "type");
+        const tkd_value *text = tkd_get(&content->items[i], "text");
+        if (is_word(type, "text") && text->kind == TKD_STRING) {
+            tkd_put(&joined, i ? "\n" : "");
+            tkd_put_bytes(&joined, text->bytes, text->count);
+        } else {
+            char reason[256];
             snprintf(reason, sizeof reason,
-                     "takes only parts with text, and part %zu is of type \"%.32s\"", i, type);
-            return refuse_member(from, index, "content", reason);
+                     "takes only parts with text, and part %zu is of type %s", i,
+                     tkd_show_value(type).text);
+            ok = refuse_member(from, index, member, reason);
         }
-        fprintf(out, "%s%s", i ? "\n" : "", text);
     }
-    return true;
+    *out = (tkd_span){tkd_arena_string(&from->arena, joined.bytes, joined.length), joined.length};
+    if (!out->bytes || joined.out_of_memory) ok = FAIL_MEMORY(&from->fault->error);
+    tkd_buffer_free(&joined);
+    return ok;
 }
 
-static bool check_other_members(fields *from, size_t index, json_t *message, bool *has_name) {
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(message, key, value) {
-        if (!strcmp(key, "role") || !strcmp(key, "content") || fields_is_idle(value)) continue;
-        if (strcmp(key, "name") != 0) return refuse_member(from, index, key, "is not supported");
-        *has_name = true;
-    }
-    return true;
-}
-
-/* The caller frees the content, also after a failure. */
-static bool read_message(fields *from, size_t index, json_t *message, chat_message *out,
+static bool read_message(fields *from, size_t index, const tkd_value *message, chat_message *out,
                          bool *has_name) {
+    const tkd_value *role = tkd_get(message, "role");
+    const tkd_value *content = tkd_get(message, "content");
     out->role = role_of(message);
     if (!out->role)
-        return refuse_member(from, index, "role", "must be system, developer, user or assistant");
-    if (!check_other_members(from, index, message, has_name)) return false;
-    char *content = NULL;
-    size_t length = 0;
-    FILE *stream = open_memstream(&content, &length);
-    if (!stream) return FAIL_MEMORY(&from->fault->error);
-    bool ok = write_content(from, index, json_object_get(message, "content"), stream);
-    if (fclose(stream) != 0) ok = FAIL_MEMORY(&from->fault->error);
-    out->content = content;
-    return ok;
+        return refuse_member(from, index, tkd_span_of("role"),
+                             "must be system, developer, user or assistant");
+    for (size_t i = 0; i < message->count; i++) {
+        tkd_span key = tkd_key_at(message, i);
+        const tkd_value *value = tkd_member_at(message, i);
+        if (value == role || value == content || fields_is_idle(value)) continue;
+        if (tkd_spells(key, "role") || tkd_spells(key, "content"))
+            return refuse_member(from, index, key, "is given twice");
+        if (!tkd_spells(key, "name")) return refuse_member(from, index, key, "is not supported");
+        *has_name = true;
+    }
+    return read_content(from, index, content, &out->content);
 }
 
-bool prompts_take_chat(fields *from, const char *format, job *work, json_t *warnings) {
-    const json_t *given = fields_take(from, "messages");
-    size_t count = json_array_size(given);
-    if (count == 0)
+bool prompts_take_chat(fields *from, const char *format, job *work) {
+    const tkd_value *given = fields_take(from, "messages");
+    if (given->kind != TKD_LIST || given->count == 0)
         return fields_refuse(from, "messages", "must be a list of at least one message");
-    chat_message *messages = calloc(count, sizeof *messages);
+    chat_message *messages = tkd_arena_array(&from->arena, given->count, sizeof *messages);
     if (!messages) return FAIL_MEMORY(&from->fault->error);
-    bool ok = true;
     bool has_name = false;
-    for (size_t i = 0; ok && i < count; i++)
-        ok = read_message(from, i, json_array_get(given, i), &messages[i], &has_name);
-    if (ok && !prompt_from_chat(work->model, format, messages, count,
-                                &work->prompts[work->prompt_count++], &from->fault->error))
-        ok = blame(from, "messages");
-    if (has_name)
-        json_array_append_new(warnings, json_string("the chat format has no place for `name`"));
-    for (size_t i = 0; i < count; i++) free((char *)messages[i].content);
-    free(messages);
-    return ok;
+    for (size_t i = 0; i < given->count; i++)
+        if (!read_message(from, i, &given->items[i], &messages[i], &has_name)) return false;
+    if (has_name) tkd_json_name(from->warnings, NULL, "the chat format has no place for `name`");
+    return prompt_from_chat(work->model, format, messages, given->count,
+                            &work->prompts[work->prompt_count++], &from->fault->error) ||
+           blame(from, "messages");
 }

@@ -5,10 +5,10 @@
 #include "engine/job.h"
 #include "server/fields.h"
 
-/* `prompt` in each of its four forms. `suffix` may be NULL. */
-bool prompts_take_text(fields *from, const char *suffix, job *work);
+/* `prompt` in each of its four forms. The bytes of `suffix` are NULL if there is none. */
+bool prompts_take_text(fields *from, tkd_span suffix, job *work);
 
-/* `messages`. `format` may be NULL. What it has to leave out is added to `warnings`. */
-bool prompts_take_chat(fields *from, const char *format, job *work, json_t *warnings);
+/* `messages`. `format` may be NULL. */
+bool prompts_take_chat(fields *from, const char *format, job *work);
 
 #endif

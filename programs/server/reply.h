@@ -23,10 +23,10 @@ typedef struct reply {
 void reply_init(reply *out, const server *owner, const request *asked);
 
 /* For a job that is done. */
-json_t *reply_whole(reply *out);
+void reply_whole(reply *out, tkd_buffer *json);
 
-/* What is new in a choice, or NULL if nothing is. */
-json_t *reply_chunk(reply *out, size_t index);
-json_t *reply_usage_chunk(reply *out);
+/* What is new in a choice. False if nothing is. */
+bool reply_chunk(reply *out, size_t index, tkd_buffer *json);
+void reply_usage_chunk(reply *out, tkd_buffer *json);
 
 #endif

@@ -1,44 +1,40 @@
 #include "server/request.h"
 
-#include "formats/fail.h"
 #include "server/prompts.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 enum { COMPLETION_DEFAULT_TOKENS = 16 }; /* OpenAI's */
 
 static bool take_stream(fields *from, request *out) {
-    json_t *options = fields_take(from, "stream_options");
-    if (!fields_take_boolean(from, "stream", &out->stream)) return false;
-    if (!options) return true;
-    if (!json_is_object(options)) return fields_refuse(from, "stream_options", "must be an object");
-    fields inner = fields_open(options, from->fault);
-    bool ok = fields_take_boolean(&inner, "include_usage", &out->stream_usage);
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(inner.left, key, value) {
-        if (ok && !fields_is_idle(value))
-            ok = fields_refuse(from, "stream_options", "does not support %s", key);
-    }
-    fields_close(&inner);
-    return ok;
+    const tkd_value *options = fields_take(from, "stream_options");
+    const tkd_value *usage = tkd_get(options, "include_usage");
+    if (options->kind != TKD_NULL && options->kind != TKD_OBJECT)
+        return fields_refuse(from, "stream_options", "must be an object");
+    if (usage->kind != TKD_NULL && !tkd_as_boolean(usage, &out->stream_usage))
+        return fields_refuse(from, "stream_options", "needs include_usage to be true or false");
+    for (size_t i = 0; options->kind == TKD_OBJECT && i < options->count; i++)
+        if (tkd_member_at(options, i) != usage && !fields_is_idle(tkd_member_at(options, i)))
+            return fields_refuse(from, "stream_options", "does not support %s",
+                                 tkd_show_label(tkd_key_at(options, i)).text);
+    return fields_take_boolean(from, "stream", &out->stream);
 }
 
 static bool take_grammar(fields *from, job_options *options) {
-    if (!fields_take_string(from, "grammar", &options->grammar)) return false;
+    if (!value_name(fields_take(from, "grammar"), &from->arena, &options->grammar,
+                    &from->fault->error))
+        return fields_refuse(from, "grammar", "must be a string with no NUL");
     if (options->grammar && !*options->grammar) options->grammar = NULL;
-    const json_t *format = fields_take(from, "response_format");
-    if (!format) return true;
-    const char *type = json_string_value(json_object_get(format, "type"));
-    bool is_json = type && strcmp(type, "json_object") == 0;
-    if (json_object_size(format) != 1 || !type || (!is_json && strcmp(type, "text") != 0))
+    const tkd_value *format = fields_take(from, "response_format");
+    const tkd_value *type = tkd_get(format, "type");
+    if (format->kind == TKD_NULL) return true;
+    if (type->kind != TKD_STRING || format->count != 1 ||
+        !tkd_is_among(tkd_text_of(type), "text json_object"))
         return fields_refuse(from, "response_format",
                              "must be {\"type\": \"text\"} or {\"type\": \"json_object\"}: a JSON "
                              "schema is not supported, but a GBNF grammar is");
-    if (is_json && options->grammar)
+    if (tkd_is_among(tkd_text_of(type), "text")) return true;
+    if (options->grammar)
         return fields_refuse(from, "response_format", "json_object does not go with a grammar");
-    if (is_json) options->grammar = grammar_json_object;
+    options->grammar = grammar_json_object;
     return true;
 }
 
@@ -62,11 +58,10 @@ static bool take_options(fields *from, job_options *options) {
 }
 
 /* Both endpoints' ways to ask for log-probabilities become tokdraw's `top_logprobs`. */
-static bool take_logprobs(fields *from, bool chat) {
+static bool take_logprobs(fields *from, bool chat, tokdraw_params *params) {
     size_t top = SIZE_MAX;
     if (!fields_take_count(from, "top_logprobs", 0, JOB_MOST_TOP_LOGPROBS, &top)) return false;
-    const json_t *given = json_object_get(from->whole, "logprobs");
-    if (chat || json_is_boolean(given)) {
+    if (chat || tkd_get(&from->body, "logprobs")->kind == TKD_BOOLEAN) {
         bool on = top != SIZE_MAX;
         if (!fields_take_boolean(from, "logprobs", &on)) return false;
         if (!on && top != SIZE_MAX && top > 0)
@@ -79,30 +74,31 @@ static bool take_logprobs(fields *from, bool chat) {
             return fields_refuse(from, "top_logprobs", "disagrees with logprobs");
         top = count;
     }
-    if (top != SIZE_MAX)
-        json_object_set_new(from->left, "top_logprobs", json_integer((json_int_t)top));
-    return true;
+    return top == SIZE_MAX || tokdraw_params_set_integer(params, "top_logprobs", (int64_t)top,
+                                                         &from->fault->error) == TOKDRAW_OK;
 }
 
 static bool take_prompts(const server *owner, fields *from, request *out, bool *is_infill) {
-    const char *suffix = NULL;
+    tkd_span suffix = {0};
     if (!fields_take_string(from, "suffix", &suffix) ||
         !fields_take_boolean(from, "echo", &out->echo))
         return false;
-    if (out->chat && (suffix || out->echo))
-        return fields_refuse(from, suffix ? "suffix" : "echo", "works only on /v1/completions");
-    if (out->chat) return prompts_take_chat(from, owner->chat_template, &out->work, out->warnings);
-    if (suffix && out->echo) return fields_refuse(from, "echo", "does not go with suffix");
+    if (out->chat && (suffix.bytes || out->echo))
+        return fields_refuse(from, suffix.bytes ? "suffix" : "echo",
+                             "works only on /v1/completions");
+    if (out->chat) return prompts_take_chat(from, owner->chat_template, &out->work);
+    if (suffix.bytes && out->echo) return fields_refuse(from, "echo", "does not go with suffix");
     /* Editors send an empty suffix at the end of a file, whatever the model. */
-    if (suffix && !*suffix && !prompt_can_fill_gap(owner->model)) suffix = NULL;
-    if (suffix) job_set_suffix(&out->work, suffix);
-    *is_infill = suffix != NULL;
+    if (suffix.length == 0 && !prompt_can_fill_gap(owner->model)) suffix.bytes = NULL;
+    job_set_suffix(&out->work, suffix);
+    *is_infill = suffix.bytes != NULL;
     out->work.options.score_prompt = out->echo;
     return prompts_take_text(from, suffix, &out->work);
 }
 
 static bool check_room(fields *from, const char *name, const job *work) {
-    double wanted = json_number_value(json_object_get(from->whole, name));
+    double wanted = 0;
+    if (!tkd_as_number(tkd_get(&from->body, name), &wanted)) return true;
     for (size_t i = 0; i < work->prompt_count; i++) {
         size_t count = work->prompts[i].tokens.count;
         if ((double)count + wanted <= (double)work->model->context) continue;
@@ -114,76 +110,47 @@ static bool check_room(fields *from, const char *name, const job *work) {
     return true;
 }
 
-static bool set_defaults(const server *owner, const request *out, bool greedy,
-                         tokdraw_error *error) {
-    tokdraw_params *params = out->work.params;
+static bool set_defaults(const server *owner, request *out, bool greedy, tokdraw_error *error) {
+    tokdraw_params *params = out->work.params = tokdraw_params_new("openai", error);
+    if (!params) return false;
     if (!out->chat && tokdraw_params_set_integer(params, "max_tokens", COMPLETION_DEFAULT_TOKENS,
                                                  error) != TOKDRAW_OK)
         return false;
+    bool fresh = out->chat && !out->work.options.grammar;
     return tokdraw_params_begin_source(params, "the server", error) == TOKDRAW_OK &&
-           tokdraw_params_set_json(params, NULL, owner->defaults, strlen(owner->defaults), error) ==
-               TOKDRAW_OK &&
-           (!greedy || job_default_to_greedy(params, error));
-}
-
-static bool set_parameter(tokdraw_params *params, const char *name, const json_t *value,
-                          tokdraw_error *error) {
-    if (json_is_string(value) && strcmp(name, "seed") == 0)
-        return tokdraw_params_set_text(params, name, json_string_value(value), error) == TOKDRAW_OK;
-    char *json = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
-    tokdraw_status status = tokdraw_params_set_json(params, name, json, strlen(json), error);
-    free(json);
-    return status == TOKDRAW_OK;
-}
-
-static bool take_parameters(const server *owner, fields *from, request *out, bool greedy) {
-    tokdraw_error *error = &from->fault->error;
-    tokdraw_params *params = out->work.params = tokdraw_params_new("openai", error);
-    if (!params || !set_defaults(owner, out, greedy, error) ||
-        tokdraw_params_begin_source(params, "the request", error) != TOKDRAW_OK)
-        return false;
-    const char *name = NULL;
-    json_t *value = NULL;
-    json_object_foreach(from->left, name, value) {
-        if (json_is_null(value) || set_parameter(params, name, value, error)) continue;
-        problem_set_param(from->fault, name);
-        return false;
-    }
-    return true;
+           tokdraw_params_set_json(params, NULL, owner->defaults.bytes, owner->defaults.length,
+                                   error) == TOKDRAW_OK &&
+           job_add_defaults(params, (greedy ? JOB_GREEDY : 0) | (fresh ? JOB_FRESH : 0), error) &&
+           tokdraw_params_begin_source(params, "the request", error) == TOKDRAW_OK;
 }
 
 static bool take_all(const server *owner, fields *from, request *out) {
     job *work = &out->work;
-    const char *model = NULL; /* any name gets the one model, and the reply says which that is */
+    tokdraw_error *error = &from->fault->error;
+    tkd_span model; /* any name gets the one model, and the reply says which that is */
     bool is_infill = false;
     return fields_take_string(from, "model", &model) && fields_take_unsupported(from) &&
            take_stream(from, out) && take_options(from, &work->options) &&
-           take_logprobs(from, out->chat) && take_prompts(owner, from, out, &is_infill) &&
-           check_room(from, "max_tokens", work) &&
+           take_prompts(owner, from, out, &is_infill) && check_room(from, "max_tokens", work) &&
            check_room(from, "max_completion_tokens", work) &&
-           take_parameters(owner, from, out, is_infill || work->options.regenerate) &&
-           job_prepare(work, &from->fault->error);
+           set_defaults(owner, out, is_infill || work->options.regenerate, error) &&
+           take_logprobs(from, out->chat, work->params) &&
+           fields_take_parameters(from, work->params) &&
+           (job_prepare(work, error) || fields_blame(from, work->culprit));
 }
 
-bool request_read(const server *owner, const char *body, size_t length, request *out,
-                  problem *fault) {
-    json_t *json = json_read_body(body, length, &fault->error);
-    if (!json) return false;
+bool request_read(const server *owner, tkd_span body, request *out, problem *fault) {
     out->work.model = owner->model;
-    out->warnings = json_array();
-    fields from = fields_open(json, fault);
-    bool ok = take_all(owner, &from, out);
-    if (!ok) problem_find_param(fault, json);
+    fields from = {.fault = fault, .warnings = &out->warnings};
+    bool ok = fields_read(&from, body) && take_all(owner, &from, out);
     const char *warning = NULL;
     for (size_t i = 0; ok && (warning = tokdraw_sampler_warning(out->work.sampler, i)); i++)
-        json_array_append_new(out->warnings, json_spell(warning, strlen(warning)));
-    fields_close(&from);
-    json_decref(json);
-    return ok;
+        tkd_json_name(&out->warnings, NULL, warning);
+    tkd_arena_release(&from.arena);
+    return ok && (!out->warnings.out_of_memory || FAIL_MEMORY(&fault->error));
 }
 
 void request_clear(request *cleared) {
     job_clear(&cleared->work);
-    json_decref(cleared->warnings);
-    cleared->warnings = NULL;
+    tkd_buffer_free(&cleared->warnings);
 }

@@ -2,19 +2,18 @@
 #ifndef TOKDRAW_SERVER_REQUEST_H
 #define TOKDRAW_SERVER_REQUEST_H
 
-#include "server/problem.h"
+#include "server/respond.h"
 #include "server/server.h"
 
 typedef struct request {
     bool chat; /* set by the caller, in a request that is otherwise zeroed */
     bool stream, stream_usage, echo;
-    json_t *warnings; /* a list */
+    tkd_buffer warnings; /* the items of a JSON list */
     job work;
 } request;
 
 /* Clear the request also after a failure. */
-bool request_read(const server *owner, const char *body, size_t length, request *out,
-                  problem *fault);
+bool request_read(const server *owner, tkd_span body, request *out, problem *fault);
 void request_clear(request *cleared);
 
 #endif

@@ -1,15 +1,35 @@
 #include "server/respond.h"
 
 #include <event2/buffer.h>
+#include <event2/http.h>
 
-static int append(const char *bytes, size_t length, void *buffer) {
-    return evbuffer_add(buffer, bytes, length);
+int problem_status(const problem *fault) {
+    if (fault->status) return fault->status;
+    switch (fault->error.code) {
+    case TOKDRAW_BAD_PARAMETER:
+    case TOKDRAW_BAD_INPUT:
+    case TOKDRAW_NO_TOKEN_ALLOWED:
+    case TOKDRAW_LIMIT: return 400;
+    default: return 500;
+    }
 }
 
-static void write_json(struct evbuffer *buffer, json_t *json) {
-    /* Every real number in a reply is an f32. */
-    json_dump_callback(json, append, buffer, JSON_COMPACT | JSON_REAL_PRECISION(9));
-    json_decref(json);
+void problem_write(const problem *fault, tkd_buffer *json) {
+    tkd_put(json, "{\"error\": {");
+    tkd_json_name(json, "message", fault->error.message);
+    tkd_json_name(json, "type",
+                  problem_status(fault) >= 500 ? "server_error" : "invalid_request_error");
+    tkd_json_name(json, "param", fault->param[0] ? fault->param : NULL);
+    tkd_json_name(json, "code", fault->code ? fault->code : tokdraw_status_name(fault->error.code));
+    tkd_put(json, "}}");
+}
+
+/* Adds all of the text to the request's output buffer, or none. */
+static bool hand_over(struct evhttp_request *http, tkd_buffer *text, const char *ending) {
+    bool whole = tkd_put(text, ending) && evbuffer_add(evhttp_request_get_output_buffer(http),
+                                                       text->bytes, text->length) == 0;
+    tkd_buffer_free(text);
+    return whole;
 }
 
 void respond_header(struct evhttp_request *http, const char *name, const char *value) {
@@ -25,14 +45,14 @@ void respond_buffered(struct evhttp_request *http, int status, const char *conte
     evhttp_send_reply(http, status, status == 429 ? "Too Many Requests" : NULL, NULL);
 }
 
-void respond_json(struct evhttp_request *http, int status, json_t *body) {
-    write_json(evhttp_request_get_output_buffer(http), body);
-    evbuffer_add(evhttp_request_get_output_buffer(http), "\n", 1);
-    respond_buffered(http, status, "application/json");
+void respond_json(struct evhttp_request *http, int status, tkd_buffer *json) {
+    respond_buffered(http, hand_over(http, json, "\n") ? status : 500, "application/json");
 }
 
 void respond_problem(struct evhttp_request *http, const problem *fault) {
-    respond_json(http, problem_status(fault), problem_json(fault));
+    tkd_buffer json = {0};
+    problem_write(fault, &json);
+    respond_json(http, problem_status(fault), &json);
 }
 
 void respond_start_events(struct evhttp_request *http) {
@@ -41,10 +61,10 @@ void respond_start_events(struct evhttp_request *http) {
     evhttp_send_reply_start(http, HTTP_OK, NULL);
 }
 
-void respond_event(struct evhttp_request *http, json_t *event) {
+bool respond_event(struct evhttp_request *http, tkd_buffer *data) {
     struct evbuffer *buffer = evhttp_request_get_output_buffer(http); /* a stream leaves it idle */
-    evbuffer_add_printf(buffer, "data: %s", event ? "" : "[DONE]");
-    if (event) write_json(buffer, event);
-    evbuffer_add(buffer, "\n\n", 2);
+    evbuffer_add_printf(buffer, "data: ");
+    if (!hand_over(http, data, "\n\n")) return false;
     evhttp_send_reply_chunk(http, buffer);
+    return true;
 }

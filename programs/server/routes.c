@@ -2,10 +2,9 @@
 
 #include "formats/fail.h"
 #include "server/exchange.h"
-#include "server/metrics.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include <event2/buffer.h>
+#include <inttypes.h>
 #include <strings.h>
 
 #define REFUSE(fault, http_status, name, ...)                                                      \
@@ -51,16 +50,20 @@ static bool post_chat(server *owner, struct evhttp_request *http, problem *fault
     return generate(owner, http, true, fault);
 }
 
-static json_t *describe_model(const server *owner) {
-    return json_pack("{s:o,s:s,s:I,s:s}", "id",
-                     json_spell(owner->model_name, strlen(owner->model_name)), "object", "model",
-                     "created", (json_int_t)owner->started, "owned_by", "tokdraw");
+static void write_model(const server *owner, tkd_buffer *json) {
+    tkd_json_raw(json, NULL, "{\"object\": \"model\", \"owned_by\": \"tokdraw\"");
+    tkd_json_name(json, "id", owner->model_name);
+    tkd_json_integer(json, "created", owner->started);
+    tkd_put(json, "}");
 }
 
 static bool get_models(server *owner, struct evhttp_request *http, problem *fault) {
     (void)fault;
-    respond_json(http, HTTP_OK,
-                 json_pack("{s:s,s:[o]}", "object", "list", "data", describe_model(owner)));
+    tkd_buffer json = {0};
+    tkd_put(&json, "{\"object\": \"list\", \"data\": [");
+    write_model(owner, &json);
+    tkd_put(&json, "]}");
+    respond_json(http, HTTP_OK, &json);
     return true;
 }
 
@@ -69,19 +72,55 @@ static bool get_model(server *owner, struct evhttp_request *http, problem *fault
     bool found = name && strcmp(name, owner->model_name) == 0;
     free(name);
     if (!found) return REFUSE(fault, 404, "model_not_found", "the model is %s", owner->model_name);
-    respond_json(http, HTTP_OK, describe_model(owner));
+    tkd_buffer json = {0};
+    write_model(owner, &json);
+    respond_json(http, HTTP_OK, &json);
     return true;
 }
 
 static bool get_health(server *owner, struct evhttp_request *http, problem *fault) {
     if (!check_not_draining(owner, fault)) return false;
-    respond_json(http, HTTP_OK, json_pack("{s:s}", "status", "ok"));
+    evbuffer_add_printf(evhttp_request_get_output_buffer(http), "{\"status\":\"ok\"}\n");
+    respond_buffered(http, HTTP_OK, "application/json");
     return true;
+}
+
+/* In Prometheus's text format. */
+static void describe_metric(struct evbuffer *out, const char *name, const char *help) {
+    evbuffer_add_printf(out, "# HELP tokdraw_%s %s\n# TYPE tokdraw_%s %s\n", name, help, name,
+                        strstr(name, "_total") ? "counter" : "gauge");
 }
 
 static bool get_metrics(server *owner, struct evhttp_request *http, problem *fault) {
     (void)fault;
-    metrics_write(owner, evhttp_request_get_output_buffer(http));
+    struct evbuffer *out = evhttp_request_get_output_buffer(http);
+    static const char *const outcome_names[OUTCOME_COUNT] = {"completed", "refused", "failed",
+                                                             "disconnected"};
+    describe_metric(out, "requests_total", "Requests for text, by how they ended.");
+    for (size_t i = 0; i < OUTCOME_COUNT; i++)
+        evbuffer_add_printf(out, "tokdraw_requests_total{outcome=\"%s\"} %" PRIu64 "\n",
+                            outcome_names[i], owner->outcomes[i]);
+
+    const scheduler_counts *counts = &owner->counts;
+    const struct {
+        const char *name, *help;
+        double value;
+    } metrics[] = {
+        {"requests_unfinished", "Requests that are waiting or running.", (double)owner->unfinished},
+        {"slots", "Choices that can run together.", (double)owner->model->slots},
+        {"slots_busy", "Choices that are running.", (double)counts->busy_slots},
+        {"steps_total", "Decodes, each with one batched sample.", (double)counts->steps},
+        {"prompt_tokens_total", "Prompt tokens decoded.", (double)counts->prompt_tokens},
+        {"cached_tokens_total", "Prompt tokens found in the cache.", (double)counts->cached_tokens},
+        {"drawn_tokens_total", "Tokens drawn.", (double)counts->drawn_tokens},
+        {"decode_seconds_total", "Time in the model.", counts->decode_seconds},
+        {"grammar_seconds_total", "Time making masks from grammars.", counts->grammar_seconds},
+        {"sample_seconds_total", "Time sampling and accepting.", counts->sample_seconds},
+    };
+    for (size_t i = 0; i < sizeof metrics / sizeof *metrics; i++) {
+        describe_metric(out, metrics[i].name, metrics[i].help);
+        evbuffer_add_printf(out, "tokdraw_%s %.15g\n", metrics[i].name, metrics[i].value);
+    }
     respond_buffered(http, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8");
     return true;
 }

@@ -1,16 +1,15 @@
 /* tokdraw serve: start-up, signals and shutdown. */
 #include "cli/report.h"
 #include "engine/options.h"
-#include "formats/span.h"
+#include "formats/value.h"
 #include "server/exchange.h"
 #include "server/listen.h"
 #include "server/request.h"
 #include "server/worker.h"
 
 #include <event2/event.h>
+#include <event2/http.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
 enum { MOST_SLOTS = 256, MOST_QUEUE = 65536, MOST_TIMEOUT = 86400, SIGNAL_COUNT = 2 };
@@ -42,20 +41,22 @@ static bool read_options(const cli_args *args, service *run, tokdraw_error *erro
 
 /* As plain parameters, the presets and flags keep their meaning under the requests' dialect. */
 static bool read_defaults(const cli_args *args, server *state, tokdraw_error *error) {
-    tokdraw_params *params = options_params(args, state->model, false, error);
+    tokdraw_params *params = options_params(args, state->model, 0, error);
     const char *text = params ? tokdraw_params_report(params, error) : NULL;
     tokdraw_sampler *sampler =
         text ? tokdraw_sampler_new(params, state->model->vocab, error) : NULL;
-    span report;
-    if (sampler && span_parse(text, strlen(text), &report, error)) {
+    tkd_arena arena;
+    tkd_arena_init(&arena);
+    tkd_value report;
+    bool ok = sampler && value_parse(tkd_span_of(text), &arena, &report, error);
+    if (ok) {
         cli_warn_all(sampler);
-        span plain = span_get(report, "params");
-        state->defaults = strndup(plain.start, plain.length);
-        if (!state->defaults) error_set(error, TOKDRAW_NO_MEMORY, "out of memory");
+        tkd_json_value(&state->defaults, NULL, tkd_get(&report, "params"));
     }
+    tkd_arena_release(&arena);
     tokdraw_sampler_free(sampler);
     tokdraw_params_free(params);
-    return state->defaults != NULL;
+    return ok && (!state->defaults.out_of_memory || FAIL_MEMORY(error));
 }
 
 /* Finds now what would otherwise fail every request. */
@@ -64,7 +65,7 @@ static bool try_request(const server *state, bool chat, tokdraw_error *error) {
                             : "{\"prompt\": [0], \"max_tokens\": -1}";
     request trial = {.chat = chat};
     problem fault = {0};
-    bool ok = request_read(state, body, strlen(body), &trial, &fault);
+    bool ok = request_read(state, tkd_span_of(body), &trial, &fault);
     request_clear(&trial);
     if (!ok) *error = fault.error;
     return ok;
@@ -134,7 +135,7 @@ static void stop(service *run) {
     if (state->events) event_base_free(state->events);
     scheduler_free(state->engine);
     model_free(state->model);
-    free(state->defaults);
+    tkd_buffer_free(&state->defaults);
 }
 
 static int serve(const cli_args *args) {
@@ -143,7 +144,6 @@ static int serve(const cli_args *args) {
                    .port = 8080,
                    .slots = 4,
                    .timeout = 60};
-    json_start();
     bool ok = read_options(args, &run, &error) && start(args, &run, &error);
     if (ok && event_base_dispatch(run.state.events) < 0)
         ok = FAIL(&error, TOKDRAW_UNAVAILABLE, "the event loop failed");

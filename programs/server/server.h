@@ -20,7 +20,7 @@ typedef struct server {
     const char *model_name;
     const char *chat_template; /* or NULL */
     const char *api_key;       /* or NULL */
-    char *defaults;            /* a JSON object of parameters, which requests override */
+    tkd_buffer defaults;       /* a JSON object of parameters, which requests override */
     size_t queue_length;
     int64_t started;
 

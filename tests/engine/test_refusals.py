@@ -85,7 +85,7 @@ def chat(**more):
         (text(regenerate=17), "regenerate", "0 to 16"),
         (text(regenerate=16, n=2), "regenerate", "16"),
         (text(regenerate=1, temperature=1), "regenerate", "greedy"),
-        (text(**{"é" * 400: 1}), "é" * 31 + "\\xc3", "é"),
+        (text(**{"é" * 400: 1}), "é" * 31 + "\ufffd", "é"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
 )
@@ -102,16 +102,15 @@ def test_a_bad_field_is_a_400_that_names_it(server, body, param, cause):
     ("content", "cause"),
     [
         (b"", "line 1"),
-        (b'{"prompt": "a",\n}', "line 2"),
+        (b'{"prompt": "a"\n"n"}', "line 2"),
         (b"[]", "object"),
-        (b'{"prompt": "\xff"}', "0xff"),
-        (b'{"prompt": "\\ud800"}', "Unicode"),
-        (b'{"prompt": "\\u0000"}', "\\u0000"),
-        (b'{"prompt": "a", "n": 1, "n": 2}', "duplicate"),
-        (b'{"prompt": "a", "seed": 1, "n": 99999999999999999999}', "too big"),
-        (b"[" * 100_000, "depth"),
+        (b'{"prompt": "\xff"}', "not UTF-8, at byte 12"),
+        (b'{"prompt": "a", "n": 1, "n": 2}', "n is given twice"),
+        (b'{"prompt": "a", "seed": 1, "n": 99999999999999999999}', "whole number"),
+        (b"[" * 100_000, "nested"),
+        (b"{" + b'"seed": 1,' * 1000 + b'"prompt": "a"}', "1000 fields"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_a_body_that_cannot_be_read(server, content, cause):
     reply = server.http.post("/v1/completions", content=content)

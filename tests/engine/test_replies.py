@@ -74,6 +74,11 @@ def test_the_seed_header_repeats_a_reply(server, seed):
     assert server.text(prompt="a", seed=used ^ 2**63) != first.json()["choices"][0]["text"]
 
 
+def test_a_prompt_may_hold_a_nul(server):
+    choice = server.choice(prompt="X\0Y", echo=True, logprobs=0, max_tokens=0)
+    assert (choice["text"], choice["logprobs"]["tokens"]) == ("X\0Y", ["X", "\0", "Y"])
+
+
 def test_lengths(server):
     assert server.complete(prompt="a")["usage"]["completion_tokens"] == 16
     nothing = server.choice(prompt="a", max_tokens=0)

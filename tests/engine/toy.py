@@ -24,7 +24,27 @@ def spell(token):
     return "".join(chr(256 + hidden.index(byte) if byte in hidden else byte) for byte in token)
 
 
-def add_tokenizer(writer, infill, template):
+def add_sentencepiece(writer):
+    """The same ids, but " e" stands for the pair "ee" and so on, and <mid> is the unknown token."""
+    plain = [token.decode() if token.isascii() else "\n" for token in TOKENS]
+    plain = [f" {text[0]}" if text in PAIRS[:81:10] else text for text in plain]
+    names = [text.replace(" ", "▁") for text in plain]
+    kinds = [
+        gguf.TokenType.CONTROL if name in SPECIALS else gguf.TokenType.NORMAL for name in names
+    ]
+    for byte in range(256):
+        if not plain[byte].isprintable():
+            names[byte], kinds[byte] = f"<0x{byte:02X}>", gguf.TokenType.BYTE
+    kinds[ID["<mid>"]] = gguf.TokenType.UNKNOWN
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(names)
+    writer.add_token_types(kinds)
+    writer.add_token_scores([0.0] * len(names))
+    writer.add_unk_token_id(ID["<mid>"])
+    writer.add_add_bos_token(True)
+
+
+def add_byte_pairs(writer):
     ordinary = len(TOKENS) - len(SPECIALS)
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
@@ -33,9 +53,13 @@ def add_tokenizer(writer, infill, template):
         [gguf.TokenType.NORMAL] * ordinary + [gguf.TokenType.CONTROL] * len(SPECIALS)
     )
     writer.add_token_merges([" ".join(spell(pair.encode())) for pair in PAIRS])
+    writer.add_add_bos_token(False)
+
+
+def add_tokenizer(writer, infill, template, sentencepiece):
+    (add_sentencepiece if sentencepiece else add_byte_pairs)(writer)
     writer.add_bos_token_id(ID["<|endoftext|>"])
     writer.add_eos_token_id(ID["<|im_end|>"])
-    writer.add_add_bos_token(False)
     if template:
         writer.add_chat_template(template)
     for part in ["pre", "suf", "mid"] if infill else []:
@@ -93,7 +117,7 @@ def add_weights(writer, make_block):
             writer.add_tensor(f"blk.{layer}.{name}", values)
 
 
-def write(path, infill=True, template=CHATML, sampling=None, recurrent=False):
+def write(path, infill=True, template=CHATML, sampling=None, recurrent=False, sentencepiece=False):
     writer = gguf.GGUFWriter(path, "mamba" if recurrent else "llama")
     writer.add_context_length(CONTEXT)
     writer.add_embedding_length(WIDTH)
@@ -108,7 +132,7 @@ def write(path, infill=True, template=CHATML, sampling=None, recurrent=False):
         writer.add_ssm_time_step_rank(RANK)
     for key, value in (sampling or {}).items():
         writer.add_key_value(f"general.sampling.{key}", value, gguf.GGUFValueType.get_type(value))
-    add_tokenizer(writer, infill, template)
+    add_tokenizer(writer, infill, template, sentencepiece)
     add_weights(writer, mamba_block if recurrent else llama_block)
     finish(writer)
     return path

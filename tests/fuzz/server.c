@@ -8,10 +8,11 @@
 
 #ifdef TOKDRAW_HAVE_ENGINE
 
+#include "formats/value.h"
 #include "fuzz/invariants.h"
 #include "server/request.h"
 
-static server owner = {.model_name = "test", .chat_template = "chatml", .defaults = (char[]){"{}"}};
+static server owner = {.model_name = "test", .chat_template = "chatml"};
 
 bool fuzz_server_start(void) {
     model_spec spec = {getenv("TOKDRAW_TEST_MODEL"), .context = 64, .threads = 1, .cpu_only = true};
@@ -19,22 +20,30 @@ bool fuzz_server_start(void) {
     tokdraw_error error;
     owner.model = model_load(&spec, &error);
     if (!owner.model) fail_msg("%s", error.message);
+    tkd_put(&owner.defaults, "{}");
     return true;
 }
 
 static void expect_client_error(const problem *fault) {
     expect_refusal(&fault->error);
     assert_int_equal(problem_status(fault), 400);
-    json_t *reply = problem_json(fault);
-    assert_true(json_is_string(json_object_get(json_object_get(reply, "error"), "message")));
-    json_decref(reply);
+    tkd_buffer json = {0};
+    tkd_arena arena;
+    tkd_arena_init(&arena);
+    tkd_value reply;
+    tokdraw_error error;
+    problem_write(fault, &json);
+    assert_true(value_parse(tkd_contents(&json), &arena, &reply, &error));
+    assert_int_equal(tkd_get(tkd_get(&reply, "error"), "message")->kind, TKD_STRING);
+    tkd_arena_release(&arena);
+    tkd_buffer_free(&json);
 }
 
 /* "c" for a chat or any other byte for a completion, then the body. */
 void fuzz_server(fuzz_input input) {
     request read = {.chat = take_byte(&input) == 'c'};
     problem fault = {0};
-    if (request_read(&owner, input.bytes, input.length, &read, &fault)) {
+    if (request_read(&owner, (tkd_span){input.bytes, input.length}, &read, &fault)) {
         assert_in_range(read.work.choice_count, 1, JOB_MOST_CHOICES);
         for (size_t i = 0; i < read.work.prompt_count; i++) {
             assert_in_range(read.work.prompts[i].tokens.count, 1, owner.model->context - 1);

@@ -35,6 +35,8 @@ MAY_INCLUDE = {
 # Only a test build, with TOKDRAW_EMULATE_AVX512, follows this one.
 EXCEPTIONS = {("src/cpu/kernels/avx512.c", "tests")}
 EXCEPTIONS |= {("src/rules/portable.h", "src/base")}  # for the compiler settings alone
+# The server's replies name the setting at fault, which the public calls say only in prose.
+EXCEPTIONS |= {("programs/engine/job.c", "src/params"), ("programs/server/fields.c", "src/params")}
 SEARCH_PATH = ["include", "src", "programs", "tests"]
 # The programs share one private part with the library, so that a file means the same in both.
 for part, others in MAY_INCLUDE.items():
