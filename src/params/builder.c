@@ -5,12 +5,10 @@
 #include <stdio.h>
 
 tokdraw_status tkd_begin_source(tokdraw_params *params, tkd_source source, tokdraw_error *error) {
-    tkd_shown label = tkd_show_label(tkd_span_of(source.label));
-    source.short_label = tkd_arena_string(&params->arena, label.text, strlen(label.text));
     source.label = tkd_arena_string(&params->arena, source.label, strlen(source.label));
     source.rank = params->given.source->rank + 1;
     const tkd_source *kept = tkd_arena_copy(&params->arena, &source, 1, sizeof source);
-    if (!kept || !source.label || !source.short_label) return TKD_FAIL_MEMORY(error);
+    if (!kept || !source.label) return TKD_FAIL_MEMORY(error);
     params->given.source = kept;
     return TOKDRAW_OK;
 }
@@ -22,9 +20,10 @@ static bool is_synonym(const tkd_name *name) {
 tkd_subject tkd_subject_of(const tkd_name *name, const tkd_source *source) {
     tkd_subject subject;
     bool preset = source->is_preset, synonym = is_synonym(name);
-    snprintf(subject.text, sizeof subject.text, "%s%s%.*s%s%s%s", preset ? source->short_label : "",
-             preset ? ": " : "", (int)name->spelling.length, name->spelling.bytes,
-             synonym ? " (" : "", synonym ? tkd_param_name(name->index) : "", synonym ? ")" : "");
+    snprintf(subject.text, sizeof subject.text, "%s%s%.*s%s%s%s",
+             preset ? tkd_show_label(tkd_span_of(source->label)).text : "", preset ? ": " : "",
+             (int)name->spelling.length, name->spelling.bytes, synonym ? " (" : "",
+             synonym ? tkd_param_name(name->index) : "", synonym ? ")" : "");
     return subject;
 }
 

@@ -7,7 +7,6 @@
 
 typedef struct tkd_source {
     const char *label;
-    const char *short_label;    /* for messages */
     size_t rank;                /* a higher one overrides a lower */
     bool is_preset;             /* what cannot be used is then a warning, not an error */
     const tkd_dialect *dialect; /* that of a preset's own values, if it implies one */

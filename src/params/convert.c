@@ -233,21 +233,6 @@ static void expand_letters(tkd_value *list, tkd_value names[LONGEST_ORDER]) {
     *list = tkd_list_value(names, word.length);
 }
 
-static tokdraw_status refuse_stage(const tkd_conversion *c, const tkd_value *item, int feature) {
-    const char *nearest = tkd_features[0].name;
-    for (const tkd_feature *stage = tkd_features; stage < tkd_features + TKD_STAGE_COUNT; stage++) {
-        if (tkd_name_distance(tkd_text_of(item), tkd_span_of(stage->name)) <
-            tkd_name_distance(tkd_text_of(item), tkd_span_of(nearest))) {
-            nearest = stage->name;
-        }
-    }
-    const char *fixed =
-        "edits always come before the stages, and mirostat and adaptive-p after them";
-    return TKD_REFUSE(c->error, "%s: %s is not a stage; %s%s", c->subject,
-                      tkd_show_value(item).text, feature == NO_FEATURE ? "the nearest is " : "",
-                      feature == NO_FEATURE ? nearest : fixed);
-}
-
 static tokdraw_status convert_feature(const tkd_conversion *c, const tkd_value *item,
                                       int *feature) {
     static const int kobold[] = {
@@ -266,8 +251,13 @@ static tokdraw_status convert_feature(const tkd_conversion *c, const tkd_value *
                           c->subject, tkd_show_value(item).text);
     }
     *feature = feature_named(tkd_text_of(item));
-    if (*feature >= TKD_STAGE_COUNT && c->param == TKD_ORDER)
-        return refuse_stage(c, item, *feature);
+    if (*feature == NO_FEATURE && c->param == TKD_ORDER) {
+        return TKD_REFUSE(c->error, "%s: %s is not a stage; the nearest is %s", c->subject,
+                          tkd_show_value(item).text, tkd_nearest_stage(tkd_text_of(item)));
+    }
+    TKD_TRY(require(c, *feature < TKD_STAGE_COUNT || c->param != TKD_ORDER,
+                    "stages (edits always come before them, and mirostat and adaptive-p after)",
+                    item));
     if (*feature == NO_FEATURE) {
         tkd_warn(c->warnings, "%s: %s is not a known sampler and is skipped", c->subject,
                  tkd_show_value(item).text);

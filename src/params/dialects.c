@@ -9,6 +9,7 @@
 #define CLAUSES(...) .clauses = (const tkd_clause[]){__VA_ARGS__, {.kind = TKD_CLAUSE_END}}
 #define DEFAULT(param, value) {TKD_CLAUSE_DEFAULT, param, .result = (value)}
 #define MEANS(param, low_, high, value) {TKD_CLAUSE_MEANS, param, .low = (low_), high, .result = (value)}
+#define ZERO_MEANS(param, name, value) {TKD_CLAUSE_MEANS, param, .result = (value), .spelling = name}
 #define UNITS_IN_ONE(param, count) {TKD_CLAUSE_UNIT, param, .result = (count)}
 #define RANGE(param, low_, high) {TKD_CLAUSE_RANGE, param, .low = (low_), high}
 #define CLAMP(param, low_, high) {TKD_CLAUSE_CLAMP, param, .low = (low_), high}
@@ -58,12 +59,14 @@ const tkd_dialect tkd_dialects[] = {
         ORDER(TKD_STAGE_TEMPERATURE, TKD_STAGE_MIN_P, TKD_STAGE_TOP_K, TKD_STAGE_TOP_P),
         CLAUSES(DEFAULT(TKD_FREQUENCY_SCOPE, TKD_SCOPE_ALL), MEANS(TKD_MIN_TOKENS, -INFINITY, 0, 0),
                 MEANS(TKD_NO_REPEAT_NGRAM_SIZE, 1 << 30, 1 << 30, 0),
+                DEFAULT(TKD_STOP_TIES, TKD_STOP_FIRST),
                 ALSO_SETS(TKD_INCLUDE_STOP_STR_IN_OUTPUT, TKD_INCLUDE_STOP_TOKEN_IN_OUTPUT))},
     [TKD_LLAMA_CPP] = {"llama.cpp", "llama-cpp", LLAMA_ORDER,
         .unlisted = TKD_UNLISTED_IS_OFF, .mirostat_runs_alone = true,
         CLAUSES(LLAMA_CLAUSES, DEFAULT(TKD_DRY_PENALTY_LAST_N, 64),
                 MEANS(TKD_MAX_TOKENS, UNTIL_CONTEXT_IS_FULL, NO_LIMIT, NO_LIMIT),
-                STANDS_FOR(TKD_IGNORE_EOS, TKD_BAN_EOS))},
+                MEANS(TKD_DRY_BASE, -INFINITY, 1 - DBL_EPSILON / 2, 1.75),
+                ZERO_MEANS(TKD_TOP_LOGPROBS, "n_probs", -1), STANDS_FOR(TKD_IGNORE_EOS, TKD_BAN_EOS))},
     [TKD_OLLAMA] = {"ollama", "", LLAMA_ORDER,
         CLAUSES(LLAMA_CLAUSES, MEANS(TKD_MAX_TOKENS, -INFINITY, 0, NO_LIMIT),
                 UNSUPPORTED(TKD_MIROSTAT))},
@@ -80,8 +83,7 @@ const tkd_dialect tkd_dialects[] = {
         CLAUSES(TABBY_CLAUSES, STANDS_FOR(TKD_IGNORE_EOS, TKD_BAN_EOS),
                 DEFAULT(TKD_XTC_PROTECT_EOS, true), DEFAULT(TKD_XTC_PROTECT_NEWLINE, true),
                 DEFAULT(TKD_FREQUENCY_SCOPE, TKD_SCOPE_ALL),
-                {TKD_CLAUSE_MEANS, TKD_DRY_PENALTY_LAST_N, .result = NO_LIMIT,
-                 .spelling = "dry_range"})},
+                ZERO_MEANS(TKD_DRY_PENALTY_LAST_N, "dry_range", NO_LIMIT))},
     [TKD_OWN_DIALECT] = {"tokdraw", "", .unlisted = TKD_UNLISTED_IS_ERROR,
         .clauses = &(const tkd_clause){.kind = TKD_CLAUSE_END}},
 };

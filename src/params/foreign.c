@@ -34,6 +34,8 @@ const tkd_unsupported tkd_unsupported_rules[] = {
      "guided_grammar structured_outputs response_format format structured "
      "force_words_ids constraints guided_decoding structural_tag grammar_triggers",
      "text", "pass the grammar's mask at each step, or see choices"},
+    {"trim_stop", "1", "see include_stop_str_in_output"},
+    {"reasoning_override", "", "use one sampler for the thinking and another after it"},
     {"stop_regex", "", "stop strings are matched as they are"},
     {"watermark watermarking watermarking_config", "0", "there are no watermarks"},
     {"max_time t_max_predict_ms", "0 -1", "there is no clock; see tokdraw_finish"},
@@ -41,8 +43,10 @@ const tkd_unsupported tkd_unsupported_rules[] = {
      "loops are not detected; see dry_multiplier and max_tokens"},
     {"renormalize_logits", "0 1", "it changes no probability, so true and false are both accepted"},
     {"remove_invalid_values", "0", "set nan to \"ban\""},
-    {"prompt_logprobs logprob_token_ids", "", "see the queries of tokdraw_request"},
-    {"logits_processors logits_processor embedding_bias", "", "edit the logits before sampling"},
+    {"prompt_logprobs logprob_token_ids prompt_logprob_token_ids prompt_logprob_start", "",
+     "see the queries of tokdraw_request"},
+    {"logits_processors logits_processor embedding_bias apply_batched_logits_processor", "0",
+     "edit the logits before sampling"},
     {NULL, NULL, NULL},
 };
 
@@ -77,6 +81,13 @@ const char tkd_unrelated_names[] =
     "cache_prompt id_slot n_keep n_discard timings_per_token return_tokens backend_sampling "
     "chat_template chat_template_kwargs add_generation_prompt add_special_tokens detokenize "
     "truncate_prompt_tokens spaces_between_special_tokens request_id api_type api_server "
+    "cache_salt continue_final_message documents kv_transfer_params mm_processor_kwargs "
+    "return_token_ids return_tokens_as_token_ids stream_interval output_kind flat_logprobs "
+    "skip_clone skip_reading_prefix_cache output_text_buffer_length truncation_side "
+    "exclude_input_from_output return_context_logits return_generation_logits return_perf_metrics "
+    "return_encoder_output additional_model_outputs lookahead_config generation_prompt "
+    "reasoning_format reasoning_in_content speculative.types grammar_lazy preserved_tokens "
+    "grammar_retain_state genkey quiet static_cache enable_thinking "
     /* loading and running a model */
     "num_ctx num_keep num_batch num_gpu main_gpu num_thread num_gqa numa low_vram f16_kv "
     "vocab_only use_mmap use_mlock logits_all embedding_only rope_frequency_base "
@@ -90,6 +101,8 @@ const char tkd_unrelated_names[] =
     "output_scores output_logits output_attentions output_hidden_states "
     "return_dict_in_generate num_assistant_tokens num_assistant_tokens_schedule "
     "assistant_confidence_threshold prompt_lookup_num_tokens trust_remote_code chat_format "
+    "use_mtp max_cache_len is_assistant max_matching_ngram_size assistant_early_exit "
+    "assistant_lookbehind target_lookbehind continuous_batching_config prefill_chunk_size "
     /* front ends */
     "dialect name description version preset identifier extensions add_bos_token negative_prompt "
     "rep_pen_size streaming include_reasoning input_prefix input_suffix pre_prompt "

@@ -57,7 +57,8 @@ const tkd_name *tkd_find_similar_name(tkd_span text) {
 
 static size_t lesser(size_t a, size_t b) { return a < b ? a : b; }
 
-size_t tkd_name_distance(tkd_span a, tkd_span b) {
+/* The number of insertions, deletions, changes and swaps between the starts of two names. */
+static size_t name_distance(tkd_span a, tkd_span b) {
     size_t rows = lesser(a.length, COMPARED_BYTES), columns = lesser(b.length, COMPARED_BYTES);
     size_t cost[COMPARED_BYTES + 1][COMPARED_BYTES + 1];
     for (size_t j = 0; j <= columns; j++) cost[0][j] = j;
@@ -83,7 +84,7 @@ tkd_param tkd_nearest_param(tkd_span text, bool *is_close) {
         tkd_span word = tkd_span_of(tkd_param_name(param));
         tkd_span rest = tkd_span_of(tkd_table[param].info.synonyms);
         do {
-            size_t distance = tkd_similar_name(text, word) ? 0 : tkd_name_distance(text, word);
+            size_t distance = tkd_similar_name(text, word) ? 0 : name_distance(text, word);
             if (distance < nearest_distance) {
                 nearest = param;
                 nearest_distance = distance;
@@ -92,4 +93,13 @@ tkd_param tkd_nearest_param(tkd_span text, bool *is_close) {
     }
     *is_close = nearest_distance <= 1 + lesser(text.length, COMPARED_BYTES) / 5;
     return nearest;
+}
+
+const char *tkd_nearest_stage(tkd_span text) {
+    tkd_span nearest = tkd_span_of(tkd_features[0].name);
+    for (int stage = 1; stage < TKD_STAGE_COUNT; stage++) {
+        tkd_span name = tkd_span_of(tkd_features[stage].name);
+        if (name_distance(text, name) < name_distance(text, nearest)) nearest = name;
+    }
+    return nearest.bytes;
 }

@@ -37,8 +37,6 @@ const tkd_name *tkd_find_similar_name(tkd_span text);
 
 /* The parameter that `text` is most likely a slip for. `is_close` says whether to believe it. */
 tkd_param tkd_nearest_param(tkd_span text, bool *is_close);
-
-/* The number of insertions, deletions, changes and swaps between the starts of two names. */
-size_t tkd_name_distance(tkd_span a, tkd_span b);
+const char *tkd_nearest_stage(tkd_span text);
 
 #endif

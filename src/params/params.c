@@ -35,8 +35,7 @@ static tokdraw_status end_change(change *c, tokdraw_status status) {
 }
 
 tokdraw_params *tokdraw_params_new(const char *dialect, tokdraw_error *error) {
-    static const tkd_source first_source = {.label = TKD_DIRECT_LABEL,
-                                            .short_label = TKD_DIRECT_LABEL};
+    static const tkd_source first_source = {.label = TKD_DIRECT_LABEL};
     const tkd_dialect *named = NULL;
     if (dialect && *dialect && tkd_find_dialect(tkd_span_of(dialect), &named, error)) return NULL;
     tokdraw_params *params = malloc(sizeof *params);

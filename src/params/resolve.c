@@ -4,7 +4,6 @@
 
 #include <float.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #define STAGE_BIT(id) TKD_FEATURE_BIT(TKD_STAGE_##id)
@@ -15,35 +14,15 @@ static const tkd_feature_set row_features = (TKD_FEATURE_BIT(TKD_STAGE_COUNT) - 
                                             OTHER_BIT(DYNATEMP) | OTHER_BIT(MIROSTAT) |
                                             OTHER_BIT(ADAPTIVE_P);
 
-static tkd_subject name_given(const tkd_resolved *r, tkd_param param) {
+tkd_subject tkd_name_given(const tkd_resolved *r, tkd_param param) {
     const tkd_origin *origin = r->origins[param];
-    if (origin) return tkd_subject_of(origin->name, origin->source);
-    tkd_subject subject;
-    snprintf(subject.text, sizeof subject.text, "%s", tkd_param_name(param));
-    return subject;
+    const tkd_name *name =
+        origin ? origin->name : tkd_find_name(tkd_span_of(tkd_param_name(param)));
+    return tkd_subject_of(name, origin ? origin->source : &(tkd_source){0});
 }
 
 static tkd_shown value_given(const tkd_resolved *r, tkd_param param) {
     return tkd_show_datum(param, &r->values[param]);
-}
-
-tokdraw_status tkd_blame(tkd_resolved *r, tkd_param param, const char *format, ...) {
-    char rest[sizeof r->error->message];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(rest, sizeof rest, format, arguments);
-    va_end(arguments);
-    r->culprit = r->origins[param];
-    return TKD_REFUSE(r->error, "%s%s", name_given(r, param).text, rest);
-}
-
-void tkd_warn_of(tkd_resolved *r, tkd_param param, const char *format, ...) {
-    char rest[sizeof r->error->message];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(rest, sizeof rest, format, arguments);
-    va_end(arguments);
-    tkd_warn(&r->warnings, "%s%s", name_given(r, param).text, rest);
 }
 
 /* Whether the parameter only tunes its rule, and yet turns it off, as a window of 0 does. */
@@ -72,8 +51,7 @@ static bool feature_is_on(const tkd_resolved *r, int feature) {
     return r->features_on & TKD_FEATURE_BIT(feature);
 }
 
-/* Returns the parameters of these features to their defaults, with a warning for each that is on.
- */
+/* Returns these features to their defaults, with a warning for each that is on. */
 static void switch_off(tkd_resolved *r, tkd_feature_set features, const char *reason) {
     for (int feature = 0; feature < TKD_FEATURE_COUNT; feature++) {
         tkd_param leader = tkd_features[feature].leader;
@@ -91,9 +69,9 @@ static void switch_off(tkd_resolved *r, tkd_feature_set features, const char *re
 
 tokdraw_status tkd_cannot_use(tkd_resolved *r, tkd_param param, const char *reason) {
     if (!r->origins[param] || !r->origins[param]->source->is_preset) {
-        return tkd_blame(r, param, " %s", reason);
+        return TKD_BLAME(r, param, " %s", reason);
     }
-    tkd_warn_of(r, param, " %s; it is skipped", reason);
+    TKD_WARN_OF(r, param, " %s; it is skipped", reason);
     r->values[param] = tkd_table[param].initial;
     update_rules(r);
     return TOKDRAW_OK;
@@ -112,7 +90,7 @@ static tkd_param later_of(const tkd_resolved *r, tkd_param a, tkd_param b) {
 /* A later source may override in silence. */
 static void warn_of_loser(tkd_resolved *r, tkd_param loser, tkd_param winner) {
     if (!r->origins[loser] || is_later(r, winner, loser)) return;
-    tkd_warn_of(r, loser, " is not used, because %s is given too", tkd_param_name(winner));
+    TKD_WARN_OF(r, loser, " is not used, because %s is given too", tkd_param_name(winner));
 }
 
 /* Gives a parameter the value of another that stands for it, unless it has a better one. */
@@ -135,7 +113,7 @@ static tokdraw_status check_range(tkd_resolved *r, tkd_param param) {
         return TOKDRAW_OK;
     }
     bool beyond_float = amount > 0 ? row->high == FLT_MAX && !starts_early : amount < -FLT_MAX;
-    return tkd_blame(r, param, " = %s is out of range; allowed: %s%s", value_given(r, param).text,
+    return TKD_BLAME(r, param, " = %s is out of range; allowed: %s%s", value_given(r, param).text,
                      row->info.range, beyond_float ? ", within what a 32-bit float holds" : "");
 }
 
@@ -160,30 +138,27 @@ static bool replace_lists(tkd_resolved *r, tkd_param param, tkd_lists lists) {
     return (r->values[param].lists = tkd_arena_copy(r->warnings.arena, &lists, 1, sizeof lists));
 }
 
-static tokdraw_status check_clause_range(tkd_resolved *r, const tkd_clause *clause) {
-    const tkd_datum *value = &r->values[clause->param];
-    const double *amounts = value->lists ? value->lists->biases : &value->number;
+/* Holds a number, or each bias, to the clause's range. */
+static tokdraw_status apply_range(tkd_resolved *r, const tkd_clause *clause) {
+    tkd_param param = clause->param;
+    tkd_datum *value = &r->values[param];
+    double *amounts = &value->number;
+    if (value->lists) {
+        tkd_lists held = *value->lists;
+        amounts = held.biases =
+            tkd_arena_copy(r->warnings.arena, held.biases, held.ids.count, sizeof *amounts);
+        if (!amounts || !replace_lists(r, param, held)) return TKD_FAIL_MEMORY(r->error);
+    }
     for (size_t i = 0; i < (value->lists ? value->lists->ids.count : 1); i++) {
-        if (amounts[i] >= clause->low && amounts[i] <= clause->high) continue;
-        return tkd_blame(r, clause->param,
-                         " = %s is out of range; allowed in the %s dialect: %s to %s",
-                         tkd_show_number(amounts[i]).text, dialect_of(r, clause->param)->name,
+        double held = fmax(clause->low, fmin(amounts[i], clause->high));
+        if (clause->kind == TKD_CLAUSE_CLAMP && amounts[i] > -INFINITY) amounts[i] = held;
+        if (clause->kind == TKD_CLAUSE_CLAMP || amounts[i] == held) continue;
+        return TKD_BLAME(r, param, " = %s is out of range; allowed in the %s dialect: %s to %s",
+                         tkd_show_number(amounts[i]).text, dialect_of(r, param)->name,
                          tkd_show_number(clause->low).text, tkd_show_number(clause->high).text);
     }
-    return TOKDRAW_OK;
-}
-
-static tokdraw_status clamp_biases(tkd_resolved *r, const tkd_clause *clause) {
-    tkd_param param = clause->param;
-    tkd_lists held = *r->values[param].lists;
-    held.biases = tkd_arena_copy(r->warnings.arena, held.biases, held.ids.count, sizeof(double));
-    if (!held.biases || !replace_lists(r, param, held)) return TKD_FAIL_MEMORY(r->error);
-    for (double *bias = held.biases; bias < held.biases + held.ids.count; bias++) {
-        if (*bias > -INFINITY) *bias = fmax(clause->low, fmin(*bias, clause->high));
-    }
-    if (tkd_same_datum(&r->values[param], &r->origins[param]->datum)) return TOKDRAW_OK;
-    tkd_warn_of(r, param, " is clamped to %s either way in the %s dialect",
-                tkd_show_number(clause->high).text, dialect_of(r, param)->name);
+    if (tkd_same_datum(value, &r->origins[param]->datum)) return TOKDRAW_OK;
+    TKD_WARN_OF(r, param, " is clamped to %s either way", tkd_show_number(clause->high).text);
     return TOKDRAW_OK;
 }
 
@@ -199,8 +174,8 @@ static tokdraw_status apply_clause(tkd_resolved *r, const tkd_clause *clause) {
         if (amount >= clause->low && amount <= clause->high) set_amount(r, param, clause->result);
         break;
     case TKD_CLAUSE_UNIT: set_amount(r, param, amount / clause->result); break;
-    case TKD_CLAUSE_RANGE: return check_clause_range(r, clause);
-    case TKD_CLAUSE_CLAMP: return clamp_biases(r, clause);
+    case TKD_CLAUSE_RANGE:
+    case TKD_CLAUSE_CLAMP: return apply_range(r, clause);
     case TKD_CLAUSE_STANDS_FOR:
         if (tkd_is_off(param, &r->values[param])) break;
         stand_in(r, param, clause->other);
@@ -258,7 +233,8 @@ static tokdraw_status move_stop_ids(tkd_resolved *r) {
 static tokdraw_status rewrite_logprobs(tkd_resolved *r) {
     int64_t count = r->values[TKD_LOGPROBS].integer;
     stand_in(r, TKD_POST_SAMPLING_PROBS, TKD_LOGPROBS_MODE);
-    if (r->origins[TKD_LOGPROBS] && !r->origins[TKD_TOP_LOGPROBS]) {
+    if (r->origins[TKD_LOGPROBS] && r->values[TKD_TOP_LOGPROBS].integer == -1 &&
+        !is_later(r, TKD_TOP_LOGPROBS, TKD_LOGPROBS)) {
         r->values[TKD_TOP_LOGPROBS].integer = count;
         r->origins[TKD_TOP_LOGPROBS] = r->origins[TKD_LOGPROBS];
     } else if (count > 1 && count != r->values[TKD_TOP_LOGPROBS].integer) { /* 1 may be "true" */
@@ -285,7 +261,7 @@ static tokdraw_status rewrite_bounds(tkd_resolved *r) {
     if (!v[TKD_DYNATEMP].integer) {
         if (!is_later(r, TKD_DYNATEMP_RANGE, TKD_DYNATEMP)) v[TKD_DYNATEMP_RANGE].number = 0;
         if (r->origins[bounds] && !r->origins[TKD_DYNATEMP] && low != high) {
-            tkd_warn_of(r, bounds, " does nothing without dynamic_temperature");
+            TKD_WARN_OF(r, bounds, " does nothing without %s", "dynamic_temperature");
         }
         return TOKDRAW_OK;
     }
@@ -299,15 +275,15 @@ static tokdraw_status rewrite_bounds(tkd_resolved *r) {
     tkd_param plain = later_of(r, TKD_TEMPERATURE, TKD_DYNATEMP_RANGE);
     const tkd_origin *origin = r->origins[bounds];
     if (is_later(r, plain, later_of(r, bounds, TKD_DYNATEMP))) {
-        tkd_warn_of(r, plain, " replaces the dynamic temperature bounds of %s",
-                    origin->source->short_label);
+        TKD_WARN_OF(r, plain, " replaces the dynamic temperature bounds of %s",
+                    tkd_show_label(tkd_span_of(origin->source->label)).text);
         return TOKDRAW_OK;
     }
     TKD_TRY(check_range(r, lower));
     TKD_TRY(check_range(r, upper));
     if (low > high) {
-        return tkd_blame(r, lower, " = %s is above %s = %s", value_given(r, lower).text,
-                         name_given(r, upper).text, value_given(r, upper).text);
+        return TKD_BLAME(r, lower, " = %s is above %s = %s", value_given(r, lower).text,
+                         tkd_name_given(r, upper).text, value_given(r, upper).text);
     }
     /* A front end's preset holds a temperature whether it is used or not. */
     bool is_used =
@@ -328,16 +304,10 @@ static void prefer_tokens(tkd_resolved *r, tkd_param tokens, tkd_param length) {
 
 /* The order of the stages */
 
-typedef struct ordering {
-    uint8_t *stages;
-    size_t count;
-    tkd_feature_set placed;
-} ordering;
-
-static void place_stage(ordering *order, int stage) {
-    if (stage >= TKD_STAGE_COUNT || order->placed & TKD_FEATURE_BIT(stage)) return;
-    order->stages[order->count++] = (uint8_t)stage;
-    order->placed |= TKD_FEATURE_BIT(stage);
+static void place_stage(tkd_resolved *r, int stage) {
+    if (stage >= TKD_STAGE_COUNT || r->placed & TKD_FEATURE_BIT(stage)) return;
+    r->order[r->placed_count++] = (uint8_t)stage;
+    r->placed |= TKD_FEATURE_BIT(stage);
 }
 
 /* The latest source wins, and within a source the first of these forms. A front end's preset has
@@ -355,30 +325,18 @@ static tkd_param choose_order_form(tkd_resolved *r) {
 }
 
 /* Places the stages of a list, and returns the features that it names. */
-static tkd_feature_set place_listed(const tkd_resolved *r, tkd_id_list list, ordering *order) {
+static tkd_feature_set place_listed(tkd_resolved *r, tkd_id_list list) {
     tkd_feature_set listed = 0;
     for (size_t i = 0; i < list.count; i++) listed |= TKD_FEATURE_BIT(list.ids[i]);
     /* text-generation-webui has one place for each kind of temperature. */
     bool dynamic = listed & r->features_on & OTHER_BIT(DYNATEMP);
     for (size_t i = 0; i < list.count; i++) {
         if (dynamic && list.ids[i] == TKD_STAGE_TEMPERATURE) continue;
-        place_stage(order, dynamic && list.ids[i] == TKD_FEATURE_DYNATEMP ? TKD_STAGE_TEMPERATURE
-                                                                          : list.ids[i]);
+        place_stage(r, dynamic && list.ids[i] == TKD_FEATURE_DYNATEMP ? TKD_STAGE_TEMPERATURE
+                                                                      : list.ids[i]);
     }
-    listed |= order->placed;
+    listed |= r->placed;
     return listed & STAGE_BIT(TEMPERATURE) ? listed | OTHER_BIT(DYNATEMP) : listed;
-}
-
-static tokdraw_status refuse_unlisted(tkd_resolved *r, tkd_param form, tkd_feature_set listed) {
-    if (r->values[TKD_TEMPERATURE_LAST].integer)
-        listed |= STAGE_BIT(TEMPERATURE) | STAGE_BIT(SMOOTHING);
-    for (int stage = 0; stage < TKD_STAGE_COUNT; stage++) {
-        if (!feature_is_on(r, stage) || listed & TKD_FEATURE_BIT(stage)) continue;
-        return tkd_blame(r, form, " leaves out %s, which is on; add it, or turn it off%s",
-                         tkd_features[stage].name,
-                         form == TKD_SAMPLERS ? " as the llama.cpp dialect would" : "");
-    }
-    return TOKDRAW_OK;
 }
 
 /* Another engine may run a penalty among its stages, which tokdraw cannot. */
@@ -389,18 +347,22 @@ static void warn_of_late_edits(tkd_resolved *r, tkd_param form, tkd_id_list list
         if (!feature_is_on(r, feature)) continue;
         if (feature < TKD_STAGE_COUNT) earlier_stage = tkd_features[feature].name;
         if (!earlier_stage || row_features & TKD_FEATURE_BIT(feature)) continue;
-        tkd_warn_of(r, form, " puts %s after %s, but edits always come before the stages",
+        TKD_WARN_OF(r, form, " puts %s after %s, but edits always come before the stages",
                     tkd_features[feature].name, earlier_stage);
     }
 }
 
-static tokdraw_status follow_list(tkd_resolved *r, tkd_param form, int32_t vocab_size,
-                                  ordering *order) {
-    tkd_feature_set listed = place_listed(r, r->values[form].lists->ids, order);
+static tokdraw_status follow_list(tkd_resolved *r, tkd_param form, int32_t vocab_size) {
+    tkd_feature_set listed = place_listed(r, r->values[form].lists->ids);
     tkd_unlisted unlisted = form == TKD_ORDER ? TKD_UNLISTED_IS_ERROR : TKD_UNLISTED_FOLLOWS;
     if (form == TKD_SAMPLERS) unlisted = dialect_of(r, form)->unlisted;
     if (r->values[TKD_TOP_K].integer >= vocab_size) listed |= STAGE_BIT(TOP_K);
-    if (unlisted == TKD_UNLISTED_IS_ERROR) TKD_TRY(refuse_unlisted(r, form, listed));
+    for (int stage = 0; unlisted == TKD_UNLISTED_IS_ERROR && stage < TKD_STAGE_COUNT; stage++) {
+        if (!feature_is_on(r, stage) || listed & TKD_FEATURE_BIT(stage)) continue;
+        return TKD_BLAME(r, form, " leaves out %s, which is on; add it, or turn it off%s",
+                         tkd_features[stage].name,
+                         form == TKD_SAMPLERS ? " as the llama.cpp dialect would" : "");
+    }
     if (unlisted == TKD_UNLISTED_IS_OFF && !r->rule_is_on[TKD_MIROSTAT]) {
         switch_off(r, ~listed, "samplers does not name it");
     }
@@ -408,25 +370,17 @@ static tokdraw_status follow_list(tkd_resolved *r, tkd_param form, int32_t vocab
     return TOKDRAW_OK;
 }
 
-static void move_to_end(uint8_t order[TKD_STAGE_COUNT], uint8_t stage) {
-    size_t kept = 0;
-    for (size_t i = 0; i < TKD_STAGE_COUNT; i++) {
-        if (order[i] != stage) order[kept++] = order[i];
-    }
-    order[TKD_STAGE_COUNT - 1] = stage;
-}
-
 static tokdraw_status settle_order(tkd_resolved *r, int32_t vocab_size) {
-    ordering order = {.stages = r->order};
+    bool defers =
+        r->values[TKD_TEMPERATURE_LAST].integer && !is_later(r, TKD_ORDER, TKD_TEMPERATURE_LAST);
+    tkd_feature_set last = r->placed = defers ? STAGE_BIT(TEMPERATURE) | STAGE_BIT(SMOOTHING) : 0;
     tkd_param form = choose_order_form(r);
-    if (r->origins[form]) TKD_TRY(follow_list(r, form, vocab_size, &order));
-    for (size_t i = 0; i < r->dialect->order_count; i++) place_stage(&order, r->dialect->order[i]);
-    for (int stage = 0; stage < TKD_STAGE_COUNT; stage++) place_stage(&order, stage);
-
-    if (r->values[TKD_TEMPERATURE_LAST].integer && !is_later(r, TKD_ORDER, TKD_TEMPERATURE_LAST)) {
-        move_to_end(r->order, TKD_STAGE_TEMPERATURE);
-        move_to_end(r->order, TKD_STAGE_SMOOTHING);
-    }
+    if (r->origins[form]) TKD_TRY(follow_list(r, form, vocab_size));
+    for (size_t i = 0; i < r->dialect->order_count; i++) place_stage(r, r->dialect->order[i]);
+    for (int stage = 0; stage < TKD_STAGE_COUNT; stage++) place_stage(r, stage);
+    r->placed &= ~last;
+    place_stage(r, TKD_STAGE_TEMPERATURE);
+    place_stage(r, TKD_STAGE_SMOOTHING);
     return TOKDRAW_OK;
 }
 
@@ -447,8 +401,8 @@ static void list_stages(tkd_resolved *r) {
 static tokdraw_status check_not_above(tkd_resolved *r, tkd_param least, tkd_param most) {
     int64_t low = r->values[least].integer, high = r->values[most].integer;
     if (high < 0 || low <= high) return TOKDRAW_OK;
-    return tkd_blame(r, least, " = %s is above %s = %s", value_given(r, least).text,
-                     name_given(r, most).text, value_given(r, most).text);
+    return TKD_BLAME(r, least, " = %s is above %s = %s", value_given(r, least).text,
+                     tkd_name_given(r, most).text, value_given(r, most).text);
 }
 
 /* For a parameter that asks for something of a rule that is off. Whoever turned the rule off by
@@ -459,12 +413,12 @@ static void warn_of_idle(tkd_resolved *r, tkd_param param) {
         if (tkd_leader_of(other) != tkd_leader_of(param)) continue;
         if (only_tunes && r->origins[other] && tkd_table[other].role != TKD_TUNES) return;
         if (only_tunes || !vetoes(r, other)) continue;
-        tkd_warn_of(r, param, " does nothing, because %s is %s; allowed: %s", tkd_param_name(other),
+        TKD_WARN_OF(r, param, " does nothing, because %s is %s; allowed: %s", tkd_param_name(other),
                     value_given(r, other).text, tkd_table[other].info.range);
         return;
     }
     if (r->is_lent[param] || tkd_same_datum(&r->values[param], &tkd_table[param].initial)) return;
-    tkd_warn_of(r, param, " does nothing without %s", tkd_param_name(tkd_leader_of(param)));
+    TKD_WARN_OF(r, param, " does nothing without %s", tkd_param_name(tkd_leader_of(param)));
 }
 
 static tokdraw_status check_values(tkd_resolved *r) {
@@ -483,11 +437,12 @@ static tokdraw_status check_values(tkd_resolved *r) {
     TKD_TRY(check_not_above(r, TKD_MIN_TOKENS, TKD_MAX_TOKENS));
     TKD_TRY(check_not_above(r, TKD_MIN_LENGTH, TKD_MAX_LENGTH));
     if (on[TKD_MIROSTAT] && on[TKD_ADAPTIVE_TARGET]) {
-        return tkd_blame(r, TKD_MIROSTAT, " and %s each replace the draw; turn one of them off",
-                         name_given(r, TKD_ADAPTIVE_TARGET).text);
+        return TKD_BLAME(r, TKD_MIROSTAT, " and %s each replace the draw; turn one of them off",
+                         tkd_name_given(r, TKD_ADAPTIVE_TARGET).text);
     }
     if (on[TKD_FORCED_EOS_TOKEN_ID] && !on[TKD_MAX_TOKENS] && !on[TKD_MAX_LENGTH]) {
-        tkd_warn_of(r, TKD_FORCED_EOS_TOKEN_ID, " does nothing without max_tokens or max_length");
+        TKD_WARN_OF(r, TKD_FORCED_EOS_TOKEN_ID, " does nothing without %s",
+                    "max_tokens or max_length");
     }
     bool has_tags = r->origins[TKD_THINKING_START_IDS] && r->origins[TKD_THINKING_END_IDS];
     if (!on[TKD_THINKING_BUDGET] || has_tags) return TOKDRAW_OK;
@@ -550,7 +505,7 @@ static void settle_sampling(tkd_resolved *r) {
     tkd_param cause = is_told ? TKD_DO_SAMPLE : TKD_TEMPERATURE;
     tkd_feature_set idle = is_told || tkd_takes_best(r) ? idle_when_greedy(r) : 0;
     if (idle) {
-        tkd_warn_of(r, cause, " is %s, so the best token is taken and these do nothing: %s",
+        TKD_WARN_OF(r, cause, " is %s, so the best token is taken and these do nothing: %s",
                     value_given(r, cause).text, name_features(idle).text);
     }
     if (!is_told) return;

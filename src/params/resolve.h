@@ -15,7 +15,8 @@ typedef struct tkd_resolved {
 
     uint8_t order[TKD_STAGE_COUNT];  /* every stage */
     uint8_t stages[TKD_STAGE_COUNT]; /* those that run, as in tkd_plan */
-    size_t stage_count;
+    size_t stage_count, placed_count;
+    tkd_feature_set placed; /* in `order` so far, or held back for its end */
 
     tkd_warnings warnings;
     tokdraw_error *error;
@@ -38,11 +39,15 @@ static inline bool tkd_takes_best(const tkd_resolved *r) {
     return r->values[TKD_TEMPERATURE].number == 0 && !r->rule_is_on[TKD_DYNATEMP_RANGE];
 }
 
-/* A refusal and a warning that open with the parameter's name, as the user spelled it. */
-tokdraw_status tkd_blame(tkd_resolved *r, tkd_param param, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-void tkd_warn_of(tkd_resolved *r, tkd_param param, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+/* How a message names the parameter: as the user spelled it. */
+tkd_subject tkd_name_given(const tkd_resolved *r, tkd_param param);
+
+/* A refusal and a warning that open with that name. */
+#define TKD_BLAME(r, param, format, ...)                                                           \
+    ((r)->culprit = (r)->origins[param],                                                           \
+     TKD_REFUSE((r)->error, "%s" format, tkd_name_given(r, param).text, __VA_ARGS__))
+#define TKD_WARN_OF(r, param, format, ...)                                                         \
+    tkd_warn(&(r)->warnings, "%s" format, tkd_name_given(r, param).text, __VA_ARGS__)
 
 /* Refuses a parameter that cannot be honoured. A preset's is reset, with a warning. */
 tokdraw_status tkd_cannot_use(tkd_resolved *r, tkd_param param, const char *reason);

@@ -126,7 +126,7 @@ static void fill_fields(compiler *c, tkd_settings *s) {
 static tokdraw_status check_ids(compiler *c, tkd_param param, tkd_id_list ids) {
     for (size_t i = 0; i < ids.count; i++) {
         if (ids.ids[i] >= 0 && ids.ids[i] < c->vocab->size) continue;
-        return tkd_blame(&c->r, param,
+        return TKD_BLAME(&c->r, param,
                          ": token %" PRId32 " is outside the vocabulary; allowed: 0 to %" PRId32,
                          ids.ids[i], c->vocab->size - 1);
     }
@@ -155,7 +155,7 @@ static void apply_end_ids(compiler *c, tkd_settings *s) {
     s->end_ids = union_of(c, c->vocab->end_ids, s->eos_token_id);
     for (size_t i = 0; !s->end_ids.count && i < TKD_COUNT_OF(needy); i++) {
         if (!s->is_on[needy[i]]) continue;
-        tkd_warn_of(&c->r, needy[i], " does nothing without an end token; see eos_token_id");
+        TKD_WARN_OF(&c->r, needy[i], " does nothing without %s", "an end token; see eos_token_id");
     }
     tkd_id_lists words = s->bad_words_ids;
     if (!s->bad_words_skip_eos || c->out_of_memory) return;
@@ -166,8 +166,8 @@ static void apply_end_ids(compiler *c, tkd_settings *s) {
     }
     s->is_on[TKD_BAD_WORDS_IDS] = s->bad_words_ids.count > 0;
     if (s->bad_words_ids.count == words.count) return;
-    tkd_warn_of(&c->r, TKD_BAD_WORDS_IDS,
-                ": a word that is just an end token is skipped; see ban_eos");
+    TKD_WARN_OF(&c->r, TKD_BAD_WORDS_IDS, ": a word that is just an end token is skipped; see %s",
+                "ban_eos");
 }
 
 static void finish_plan(compiler *c, tkd_settings *s) {
