@@ -21,39 +21,31 @@ static void put_names(FILE *out, const char *names) {
 }
 
 static void put_row(FILE *out, const tokdraw_param_info *row) {
-    fprintf(out, "| `%s` | %s | `%s`", row->name, row->type, row->default_value);
-    if (!strcmp(row->off_value, row->default_value)) {
-        fputs(" (off)", out);
-    } else if (*row->off_value) {
-        fprintf(out, " (`%s` is off)", row->off_value);
-    }
-    fprintf(out, " | %s | %s | ", row->range, row->help);
+    fprintf(out, "| **`%s`**%s", row->name, *row->synonyms ? ", " : "");
     put_names(out, row->synonyms);
-    fputs(" |\n", out);
+    fprintf(out, " | %s", row->type);
+    /* The page says once that a list starts empty and a switch false. */
+    if (!tkd_is_among(tkd_span_of(row->default_value), "[] {} false")) {
+        fprintf(out, " `%s`", row->default_value);
+    }
+    fprintf(out, "%s%s | %s |\n", *row->range ? "; " : "", row->range, row->help);
 }
 
 static void put_tables(FILE *out) {
     const tokdraw_param_info *row;
     for (size_t i = 0; (row = tokdraw_param_at(i)) != NULL; i++) {
         if (!i || strcmp(row->group, tokdraw_param_at(i - 1)->group) != 0) {
-            fprintf(out, "\n### %s\n\n", row->group);
-            fputs("| name | type | default | allowed | meaning | synonyms |\n", out);
-            fputs("|---|---|---|---|---|---|\n", out);
+            fprintf(out, "\n### %s\n\n| names | value | meaning |\n|---|---|---|\n", row->group);
         }
         put_row(out, row);
     }
-    fputs("\n### Rules that are left out\n\n| name | accepted when empty, or | why, or what to use "
-          "|\n"
-          "|---|---|---|\n",
+    fputs("\n### Rules that are left out\n\n"
+          "These are accepted while empty or off. Otherwise the error says what to use.\n\n",
           out);
     for (size_t i = 0; tkd_unsupported_rules[i].names; i++) {
-        fputs("| ", out);
         put_names(out, tkd_unsupported_rules[i].names);
-        fputs(" | ", out);
-        put_names(out, tkd_unsupported_rules[i].off_values);
-        fprintf(out, " | %s |\n", tkd_unsupported_rules[i].advice);
+        fputs(tkd_unsupported_rules[i + 1].names ? ";\n" : ".\n\n", out);
     }
-    fputs("\n", out);
 }
 
 static const char *read_page(void) {
