@@ -2,7 +2,6 @@
 #ifndef TOKDRAW_FORMATS_FILE_H
 #define TOKDRAW_FORMATS_FILE_H
 
-#include "formats/buffer.h"
 #include "text/writer.h"
 
 #include <stdio.h>
@@ -12,18 +11,12 @@
 /* The path as a message should show it. */
 const char *file_label(const char *path);
 
-/* In any letter case. */
-bool file_has_suffix(const char *path, const char *suffix);
-
 FILE *file_open(const char *path, tokdraw_error *error);
 void file_close(FILE *file);
 
 /* Adds the rest of a file to `out`, and fails if that would then hold more than `limit` bytes. */
-bool file_read_rest(FILE *file, size_t limit, buffer *out, tokdraw_error *error);
-bool file_read(const char *path, size_t limit, buffer *out, tokdraw_error *error);
-
-/* Drops a byte-order mark, and turns UTF-16 that has one into UTF-8. */
-bool file_to_utf8(buffer *text, tokdraw_error *error);
+bool file_read_rest(FILE *file, size_t limit, tkd_buffer *out, tokdraw_error *error);
+bool file_read(const char *path, size_t limit, tkd_buffer *out, tokdraw_error *error);
 
 /* Reads all of a file through tkd_decode_text. Free `out` also after a failure. */
 bool file_read_text(const char *path, size_t limit, tkd_buffer *out, tokdraw_error *error);
@@ -32,6 +25,6 @@ bool file_read_text(const char *path, size_t limit, tkd_buffer *out, tokdraw_err
 size_t file_put_text(FILE *file, tkd_span text, tkd_style style);
 
 /* Writes a file. If that fails, one that was there is left as it was. */
-bool file_replace(const char *path, const char *bytes, size_t length, tokdraw_error *error);
+bool file_replace(const char *path, tkd_span text, tokdraw_error *error);
 
 #endif

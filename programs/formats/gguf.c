@@ -1,11 +1,7 @@
-#include "formats/gguf.h"
-
-#include "formats/fail.h"
-#include "formats/number.h"
-#include "formats/text.h"
+/* The sampling settings in a GGUF model's metadata. The weights are never read. */
+#include "formats/readers.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum { U8, I8, U16, I16, U32, I32, F32, BOOLEAN, STRING, ARRAY, U64, I64, F64, TYPE_COUNT };
 static const size_t type_sizes[TYPE_COUNT] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
@@ -25,7 +21,7 @@ static bool read_bytes(gguf_reader *in, void *bytes, size_t count) {
 static bool read_unsigned(gguf_reader *in, size_t size, uint64_t *value) {
     char bytes[8];
     if (!read_bytes(in, bytes, size)) return false;
-    *value = number_load(bytes, size, in->big_endian);
+    *value = load_unsigned(bytes, size, in->big_endian);
     return true;
 }
 
@@ -57,40 +53,29 @@ static bool skip_value(gguf_reader *in, uint64_t type, int depth) {
     return true;
 }
 
-static void write_number(uint64_t type, uint64_t bits, FILE *json) {
-    uint64_t sign = UINT64_C(1) << (8 * type_sizes[type] - 1);
-    bool is_signed = type == I8 || type == I16 || type == I32 || type == I64;
-    if (type == F32) {
-        uint32_t narrow = (uint32_t)bits;
-        float value;
-        memcpy(&value, &narrow, sizeof value);
-        text_write_json_float(json, value); /* 0.95, as its author typed it, not 0.949999988 */
-    } else if (type == F64) {
-        double value;
-        memcpy(&value, &bits, sizeof value);
-        fprintf(json, "\"%.17g\"", value);
-    } else if (type == BOOLEAN) {
-        fputs(bits ? "true" : "false", json);
-    } else if (is_signed && bits & sign) {
-        fprintf(json, "-%" PRIu64, sign - (bits ^ sign));
-    } else {
-        fprintf(json, "%" PRIu64, bits);
-    }
-}
-
-static bool write_value(gguf_reader *in, uint64_t type, FILE *json) {
-    uint64_t value;
+static bool copy_value(gguf_reader *in, const char *key, uint64_t type, tkd_buffer *json) {
+    char text[MAX_TEXT];
+    uint64_t bits;
     if (type == ARRAY) return FAIL_INPUT(in->error, "expected a number or a string, not an array");
-    if (type != STRING) {
-        if (!read_unsigned(in, type_sizes[type], &value)) return false;
-        write_number(type, value, json);
+    if (type == STRING) {
+        if (!read_string(in, text, &bits)) return false;
+        if (bits > MAX_TEXT)
+            return FAIL(in->error, TOKDRAW_LIMIT, "past the limit of %d bytes", MAX_TEXT);
+        tkd_json_text(json, key, (tkd_span){text, (size_t)bits});
         return true;
     }
-    char text[MAX_TEXT];
-    if (!read_string(in, text, &value)) return false;
-    if (value > MAX_TEXT)
-        return FAIL(in->error, TOKDRAW_LIMIT, "past the limit of %d bytes", MAX_TEXT);
-    text_write_json(json, text, (size_t)value);
+    if (!read_unsigned(in, type_sizes[type], &bits)) return false;
+    uint64_t sign = UINT64_C(1) << (8 * type_sizes[type] - 1);
+    if (type == F32) /* 0.95, as its author typed it, not 0.949999988 */
+        tkd_json_float(json, key, (float)float_of_bits(bits, 4));
+    else if (type == F64)
+        tkd_json_number(json, key, float_of_bits(bits, 8));
+    else if (type == I8 || type == I16 || type == I32 || type == I64)
+        tkd_json_integer(json, key, (int64_t)((bits ^ sign) - sign));
+    else
+        tkd_json_value(
+            json, key,
+            &(tkd_value){type == BOOLEAN ? TKD_BOOLEAN : TKD_UNSIGNED, .integer = (int64_t)bits});
     return true;
 }
 
@@ -104,27 +89,22 @@ static bool read_header(gguf_reader *in, uint64_t *key_count) {
     return read_unsigned(in, 8, &tensor_count) && read_unsigned(in, 8, key_count);
 }
 
-bool gguf_to_json(FILE *file, size_t limit, FILE *json, tokdraw_error *error) {
-    static const char prefix[] = "general.sampling.";
+bool gguf_to_json(FILE *file, tkd_buffer *json, tokdraw_error *error) {
     gguf_reader in = {file, false, error};
-    uint64_t count, found = 0;
+    uint64_t count, length, type;
     if (!read_header(&in, &count)) return false;
-    for (; count; count--) {
-        char key[MAX_TEXT];
-        uint64_t length, type;
+    for (tkd_put(json, "{"); count; count--) {
+        char key[MAX_TEXT + 1] = "";
         if (!read_string(&in, key, &length) || !read_type(&in, &type)) return false;
-        if (length < sizeof prefix || length > MAX_TEXT ||
-            memcmp(key, prefix, sizeof prefix - 1) != 0) {
+        if (length > MAX_TEXT || !tkd_starts_with(tkd_span_of(key), "general.sampling.")) {
             if (!skip_value(&in, type, 0)) return false;
-            continue;
+        } else if (!copy_value(&in, key, type, json)) {
+            return FAIL_IN(error, "%s", key);
         }
-        fputc(found++ ? ',' : '{', json);
-        text_write_json(json, key, (size_t)length);
-        fputc(':', json);
-        if (!write_value(&in, type, json)) return FAIL_IN(error, "%.*s", (int)length, key);
-        if (ftell(json) > (long)limit)
-            return FAIL(error, TOKDRAW_LIMIT, "settings past the limit of %zu bytes", limit);
+        if (json->length > MAX_PRESET_SIZE)
+            return FAIL(error, TOKDRAW_LIMIT, "settings past the limit of %zu MiB",
+                        MAX_PRESET_SIZE / MIB);
     }
-    fputc('}', json);
-    return found || FAIL_INPUT(error, "this GGUF model has no general.sampling.* keys");
+    if (!tkd_put(json, "}")) return FAIL_MEMORY(error);
+    return json->length > 2 || FAIL_INPUT(error, "this GGUF model has no general.sampling.* keys");
 }

@@ -11,13 +11,9 @@ typedef struct logits_table {
     size_t rows, columns;
 } logits_table;
 
-/* "-" is standard input. `tensor` names one in a safetensors file or a JSON object; NULL takes
+/* "-" is standard input. `name` is a tensor's in a safetensors file or a JSON object; NULL takes
  * "logits", or the only one. Leading dimensions are flattened into rows. */
-bool logits_read(const char *path, const char *tensor, logits_table *table, tokdraw_error *error);
-
-/* The same for a file's content. */
-bool logits_parse(const char *bytes, size_t length, const char *tensor, logits_table *table,
-                  tokdraw_error *error);
+bool logits_read(const char *path, const char *name, logits_table *table, tokdraw_error *error);
 
 void logits_free(logits_table *table);
 
@@ -28,7 +24,7 @@ const void *logits_row(const logits_table *table, size_t row);
 
 /* Rounds an f32 table to "f16" or "bf16", ties to even. NULL, or the table's own type, does
  * nothing. */
-bool logits_convert(logits_table *table, const char *dtype_name, tokdraw_error *error);
+bool logits_convert(logits_table *table, const char *name, tokdraw_error *error);
 
 const char *logits_dtype_name(tokdraw_dtype dtype);
 

@@ -15,4 +15,7 @@ bool preset_read(const char *path, preset *out, tokdraw_error *error);
 bool preset_apply(const preset *loaded, tokdraw_params *params, tokdraw_error *error);
 void preset_free(preset *loaded);
 
+/* All three. */
+bool preset_load(const char *path, tokdraw_params *params, tokdraw_error *error);
+
 #endif

@@ -66,3 +66,21 @@ bool value_ids(const tkd_value *list, tkd_arena *arena, const int32_t **ids, siz
     *count = list->count;
     return true;
 }
+
+bool field_size(const tkd_value *object, const char *key, size_t least, size_t most, size_t *size,
+                tokdraw_error *error) {
+    return !field_is_given(object, key) ||
+           value_size(tkd_get(object, key), least, most, size, error) || FAIL_IN(error, "%s", key);
+}
+
+bool field_flag(const tkd_value *object, const char *key, bool *flag, tokdraw_error *error) {
+    const tkd_value *value = tkd_get(object, key);
+    if (value->kind == TKD_BOOLEAN) *flag = value->integer;
+    return value->kind == TKD_NULL || value_expect(value, TKD_BOOLEAN, error) ||
+           FAIL_IN(error, "%s", key);
+}
+
+bool field_ids(const tkd_value *object, const char *key, tkd_arena *arena, const int32_t **ids,
+               size_t *count, tokdraw_error *error) {
+    return value_ids(tkd_get(object, key), arena, ids, count, error) || FAIL_IN(error, "%s", key);
+}
