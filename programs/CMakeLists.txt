@@ -1,5 +1,3 @@
-find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
-find_library(JANSSON_LIBRARY jansson REQUIRED)
 find_path(YAML_INCLUDE_DIR yaml.h REQUIRED)
 find_library(YAML_LIBRARY yaml REQUIRED)
 
@@ -8,8 +6,8 @@ file(GLOB sources CONFIGURE_DEPENDS formats/*.c cli/*.c)
 list(FILTER sources EXCLUDE REGEX "/cli/main\\.c$")
 add_library(tokdraw_cli STATIC ${sources})
 target_include_directories(tokdraw_cli PUBLIC . ${PROJECT_SOURCE_DIR}/src) # for src/text alone
-target_include_directories(tokdraw_cli SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR} ${YAML_INCLUDE_DIR})
-target_link_libraries(tokdraw_cli PUBLIC tokdraw::static ${JANSSON_LIBRARY} ${YAML_LIBRARY} m)
+target_include_directories(tokdraw_cli SYSTEM PUBLIC ${YAML_INCLUDE_DIR})
+target_link_libraries(tokdraw_cli PUBLIC tokdraw::static ${YAML_LIBRARY} m)
 
 file(GLOB explain_sources CONFIGURE_DEPENDS explain/*.c)
 add_executable(tokdraw_program cli/main.c ${explain_sources})

@@ -1,16 +1,12 @@
 #include "cli/args.h"
+#include "cli/baseline.h"
 #include "cli/clock.h"
 #include "cli/draw.h"
-#include "cli/floor.h"
 #include "cli/input.h"
 #include "cli/report.h"
 #include "formats/file.h"
-#include "formats/text.h"
-#include "formats/vocab.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { SYNTHETIC_SIZE = 128256, MAX_SYNTHETIC_SIZE = 1 << 22, HISTORY = 1024, MAX_ROWS = 6 };
 enum { DEFAULT_ROUNDS = 200, MAX_ROUNDS = 1000000 };
@@ -43,7 +39,7 @@ typedef struct bench {
     cli_input input;
     tokdraw_context *context;
     size_t rounds;
-    double *times, *floor_times;
+    double *times, *baseline_times;
 } bench;
 
 static size_t next_below(uint64_t *state, size_t bound) {
@@ -62,20 +58,21 @@ static void fill_zipf(float *row, size_t size, double exponent) {
 }
 
 static bool make_synthetic(const cli_args *args, cli_input *input, tokdraw_error *error) {
-    static const char *const file_options[] = {"row", "tensor", "prompt-ids"};
-    for (size_t i = 0; i < sizeof file_options / sizeof *file_options; i++)
-        if (cli_flag(args, file_options[i]))
-            return FAIL_INPUT(error, "--%s needs a FILE", file_options[i]);
-    vocab_source source = {.size = SYNTHETIC_SIZE};
-    if (!cli_size(args, "vocab-size", 1, MAX_SYNTHETIC_SIZE, &source.size, error)) return false;
-    float *data = calloc(SYNTHETIC_ROWS * source.size, sizeof *data);
-    input->file.logits = (logits_table){data, TOKDRAW_F32, SYNTHETIC_ROWS, source.size};
+    const char *option = cli_input_option(args);
+    if (option && strcmp(option, "vocab-size") != 0)
+        return FAIL_INPUT(error, "--%s needs a FILE", option);
+    tokdraw_vocab_spec spec = TOKDRAW_VOCAB_SPEC_INIT;
+    size_t size = SYNTHETIC_SIZE;
+    if (!cli_size(args, "vocab-size", 1, MAX_SYNTHETIC_SIZE, &size, error)) return false;
+    float *data = calloc(SYNTHETIC_ROWS * size, sizeof *data);
+    input->file.logits = (logits_table){data, TOKDRAW_F32, SYNTHETIC_ROWS, size};
     input->file.prompts = calloc(SYNTHETIC_ROWS, sizeof *input->file.prompts);
     if (!data || !input->file.prompts) return FAIL_MEMORY(error);
     for (size_t row = 0; row < SYNTHETIC_ROWS; row++)
-        fill_zipf(data + row * source.size, source.size, synthetic_rows[row].exponent);
+        fill_zipf(data + row * size, size, synthetic_rows[row].exponent);
     input->end_row = SYNTHETIC_ROWS;
-    input->file.vocab = vocab_from_json(&source, error);
+    spec.token_count = size;
+    input->file.vocab = tokdraw_vocab_new(&spec, error);
     return input->file.vocab != NULL;
 }
 
@@ -90,21 +87,11 @@ static bool set_up(bench *work, tokdraw_error *error) {
     if (!logits_convert(&work->input.file.logits, cli_value(args, "dtype"), error))
         return FAIL_IN(error, "--dtype");
     if (work->input.end_row - work->input.first_row > MAX_ROWS) work->input.end_row = MAX_ROWS;
-    work->times = calloc(work->rounds, sizeof *work->times);
-    work->floor_times = calloc(work->rounds, sizeof *work->floor_times);
-    if (!work->times || !work->floor_times) return FAIL_MEMORY(error);
+    work->times = tkd_arena_array(&work->input.file.arena, 2 * work->rounds, sizeof *work->times);
+    if (!work->times) return FAIL_MEMORY(error);
+    work->baseline_times = work->times + work->rounds;
     work->context = tokdraw_context_new(NULL, error);
     return work->context != NULL;
-}
-
-static tokdraw_sampler *compile(const bench *work, const char *json, tokdraw_error *error) {
-    tokdraw_params *params = json ? tokdraw_params_new(NULL, error) : cli_params(work->args, error);
-    tokdraw_sampler *sampler = NULL;
-    if (params &&
-        (!json || tokdraw_params_set_json(params, NULL, json, strlen(json), error) == TOKDRAW_OK))
-        sampler = tokdraw_sampler_new(params, work->input.file.vocab, error);
-    tokdraw_params_free(params);
-    return sampler;
 }
 
 static tokdraw_sequence *start(const bench *work, const tokdraw_sampler *sampler,
@@ -118,49 +105,49 @@ static tokdraw_sequence *start(const bench *work, const tokdraw_sampler *sampler
     return tokdraw_sequence_new(sampler, history, HISTORY, error);
 }
 
-/* The floor and the draw take turns, so that both meet the same machine. Each draw has a new seed.
- */
+/* The baseline and the draw alternate, so that both meet the same machine. */
 static bool measure(const bench *work, tokdraw_sequence *sequence, tokdraw_request *request,
                     tokdraw_error *error) {
     const logits_table *logits = &work->input.file.logits;
     size_t size = tokdraw_vocab_size(work->input.file.vocab);
     tokdraw_result result;
-    tokdraw_batch batch = logits_batch(logits);
-    batch.count = 1;
-    batch.requests = request;
-    batch.results = &result;
     request->sequence = sequence;
     for (size_t round = 0; round < work->rounds; round++) {
         tokdraw_sequence_set_seed(sequence, round, 0);
         double before = clock_microseconds();
         volatile float maximum =
-            floor_maximum(logits_row(logits, request->row), logits->dtype, size);
+            baseline_maximum(logits_row(logits, request->row), logits->dtype, size);
         (void)maximum;
         double between = clock_microseconds();
-        if (tokdraw_sample(work->context, &batch, error) != TOKDRAW_OK) return false;
+        if (!draw_one(work->context, logits, request, &result, error)) return false;
         work->times[round] = clock_microseconds() - between;
-        work->floor_times[round] = between - before;
+        work->baseline_times[round] = between - before;
     }
     return true;
 }
 
 static void show_line(const bench *work, const char *label, size_t row) {
     double time = clock_median(work->times, work->rounds);
-    double floor_time = clock_median(work->floor_times, work->rounds);
+    double baseline_time = clock_median(work->baseline_times, work->rounds);
     printf("| %-33s | ", label);
     if (cli_operand(work->args, 0))
         printf("%-6zu", row);
     else
         printf("%-6s", synthetic_rows[row].label);
-    printf(" | %8.1f | %8.1f | %7.1f |\n", time, floor_time, time / fmax(floor_time, 1e-3));
+    printf(" | %8.1f | %8.1f | %7.1f |\n", time, baseline_time, time / fmax(baseline_time, 1e-3));
 }
 
-static bool run_setting(const bench *work, const setting *chosen, tokdraw_error *error) {
-    tokdraw_sampler *sampler = compile(work, chosen->json, error);
+static bool run_setting(bench *work, const setting *chosen, tokdraw_error *error) {
+    const char *json = chosen->json;
+    tokdraw_params *params = json ? tokdraw_params_new(NULL, error) : cli_params(work->args, error);
+    if (params && json && tokdraw_params_set_json(params, NULL, json, strlen(json), error)) {
+        tokdraw_params_free(params);
+        return false;
+    }
+    tokdraw_sampler *sampler = cli_compile(params, work->input.file.vocab, error);
     if (!sampler) return false;
-    cli_warn_all(sampler);
     tokdraw_request request = {0};
-    bool ok = draw_request_init(&request, sampler, 0, false, error);
+    bool ok = draw_request_init(&request, sampler, 0, &work->input.file.arena, error);
     for (request.row = work->input.first_row; ok && request.row < work->input.end_row;
          request.row++) {
         tokdraw_sequence *sequence =
@@ -170,7 +157,6 @@ static bool run_setting(const bench *work, const setting *chosen, tokdraw_error 
         if (ok) show_line(work, chosen->label, request.row);
         tokdraw_sequence_free(sequence);
     }
-    draw_request_free(&request);
     tokdraw_sampler_free(sampler);
     return ok;
 }
@@ -179,15 +165,16 @@ static void show_heading(const bench *work) {
     const recording *file = &work->input.file;
     const char *path = cli_operand(work->args, 0);
     const char *source = path ? file_label(path) : "Synthetic Zipf-shaped rows";
-    text_write_line(stdout, source, strlen(source));
+    file_put_text(stdout, tkd_span_of(source), TKD_AS_LINE);
     printf(": %zu %s logits a row", tokdraw_vocab_size(file->vocab),
            logits_dtype_name(file->logits.dtype));
     if (file->logits.rows > MAX_ROWS && !cli_flag(work->args, "row"))
         printf(", the first %d of %zu rows", MAX_ROWS, file->logits.rows);
-    printf(", %s, one thread.\nMedian microseconds of %zu draws. The floor is one vector maximum "
-           "over the row.\n\n",
-           tokdraw_context_isa(work->context), work->rounds);
-    puts("| setting                           | row    |  tokdraw |    floor | x floor |\n"
+    printf(
+        ", %s, one thread.\nMedian microseconds of %zu draws. The baseline is one vector maximum "
+        "over the row.\n\n",
+        tokdraw_context_isa(work->context), work->rounds);
+    puts("| setting                           | row    |  tokdraw | baseline |   ratio |\n"
          "|-----------------------------------|--------|---------:|---------:|--------:|");
 }
 
@@ -196,12 +183,11 @@ static int run(const cli_args *args) {
     bench work = {.args = args, .rounds = DEFAULT_ROUNDS};
     bool ok = set_up(&work, &error);
     if (ok) show_heading(&work);
-    const setting *chosen = cli_has_params(args) ? given_settings : usual_settings;
+    bool given = args->preset_count || args->flag_count || cli_flag(args, "params");
+    const setting *chosen = given ? given_settings : usual_settings;
     for (; ok && chosen->label && cli_flush(); chosen++) ok = run_setting(&work, chosen, &error);
     tokdraw_context_free(work.context);
-    cli_input_close(&work.input);
-    free(work.times);
-    free(work.floor_times);
+    recording_free(&work.input.file);
     return ok ? CLI_SUCCESS : cli_fail(&error);
 }
 

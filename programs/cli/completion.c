@@ -1,6 +1,5 @@
 /* Shell completion, from the same tables as --help. */
 #include "cli/args.h"
-#include "cli/flags.h"
 #include "cli/help.h"
 #include "cli/report.h"
 
@@ -23,7 +22,7 @@ static void put_options(const cli_option *option) {
 static void put_params(void) {
     put_options(cli_params_options);
     for (size_t i = 0; tokdraw_param_at(i); i++)
-        printf("--%s ", flags_spelling(tokdraw_param_at(i)));
+        printf("--%s ", cli_flag_name(tokdraw_param_at(i)));
 }
 
 /* The lines, alike in bash and zsh, that set `offer` from `first`, `previous` and `current`. */

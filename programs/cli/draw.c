@@ -1,28 +1,34 @@
 #include "cli/draw.h"
 
 #include "formats/fail.h"
-#include "formats/text.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include <stdio.h>
 
 bool draw_request_init(tokdraw_request *request, const tokdraw_sampler *sampler, size_t vocab_size,
-                       bool distribution, tokdraw_error *error) {
+                       tkd_arena *arena, tokdraw_error *error) {
     int32_t top = tokdraw_sampler_top_logprobs(sampler);
-    if (top >= 0) {
-        request->top_logprobs = calloc((size_t)top + 1, sizeof *request->top_logprobs);
-        if (!request->top_logprobs) return FAIL_MEMORY(error);
-    }
-    if (!distribution) return true;
-    request->probs = calloc(vocab_size, sizeof *request->probs);
-    request->logprobs = calloc(vocab_size, sizeof *request->logprobs);
-    return (request->probs && request->logprobs) || FAIL_MEMORY(error);
+    tokdraw_logprob *best = tkd_arena_array(arena, top < 0 ? 0 : (size_t)top, sizeof *best);
+    float *both = tkd_arena_array(arena, 2 * vocab_size, sizeof *both);
+    if (!best || !both) return FAIL_MEMORY(error);
+    *request = (tokdraw_request){.top_logprobs = top < 0 ? NULL : best,
+                                 .probs = vocab_size ? both : NULL,
+                                 .logprobs = vocab_size ? both + vocab_size : NULL};
+    return true;
 }
 
-void draw_request_free(tokdraw_request *request) {
-    free(request->top_logprobs);
-    free(request->probs);
-    free(request->logprobs);
+bool draw_set_queries(tokdraw_request *request, const int32_t *ids, size_t count, tkd_arena *arena,
+                      tokdraw_error *error) {
+    request->queries = tkd_arena_array(arena, count, sizeof *request->queries);
+    request->query_count = count;
+    if (!request->queries) return FAIL_MEMORY(error);
+    for (size_t i = 0; i < count; i++) request->queries[i] = (tokdraw_logprob){ids[i], 0};
+    return true;
+}
+
+bool draw_one(tokdraw_context *context, const logits_table *logits, const tokdraw_request *request,
+              tokdraw_result *result, tokdraw_error *error) {
+    tokdraw_batch batch = logits_batch(logits, request, result, 1);
+    return tokdraw_sample(context, &batch, error) == TOKDRAW_OK;
 }
 
 tokdraw_sequence_info draw_info(const tokdraw_sequence *sequence) {
@@ -32,10 +38,8 @@ tokdraw_sequence_info draw_info(const tokdraw_sequence *sequence) {
 }
 
 bool draw_fail_in_row(tokdraw_error *error, size_t row) {
-    char name[32];
-    snprintf(name, sizeof name, "row %zu", row);
-    if (!strstr(error->message, name)) error_place(error, "%s", name);
-    return false;
+    if (error->code == TOKDRAW_NAN_LOGITS || error->code == TOKDRAW_NO_TOKEN_ALLOWED) return false;
+    return FAIL_IN(error, "row %zu", row);
 }
 
 const char *draw_finish_name(tokdraw_finish_reason reason) {
@@ -44,50 +48,55 @@ const char *draw_finish_name(tokdraw_finish_reason reason) {
                                              : NULL;
 }
 
-void draw_write_logprobs(FILE *out, const tokdraw_request *request, const tokdraw_result *result) {
+void draw_write_pairs(tkd_buffer *out, const char *key, const tokdraw_logprob *pairs,
+                      size_t count) {
+    tkd_json_raw(out, key, "[");
+    for (size_t i = 0; i < count; i++) {
+        tkd_json_raw(out, NULL, "[");
+        tkd_json_integer(out, NULL, pairs[i].token);
+        tkd_json_float(out, NULL, pairs[i].logprob);
+        tkd_put(out, "]");
+    }
+    tkd_put(out, "]");
+}
+
+void draw_write_logprobs(tkd_buffer *out, const tokdraw_request *request,
+                         const tokdraw_result *result) {
     if (!request->top_logprobs) return;
-    fputs(", \"logprob\": ", out);
-    text_write_json_float(out, result->logprob);
-    fputs(", \"top_logprobs\": [", out);
-    for (uint32_t i = 0; i < result->top_count; i++) {
-        fprintf(out, "%s[%d, ", i ? ", " : "", request->top_logprobs[i].token);
-        text_write_json_float(out, request->top_logprobs[i].logprob);
-        fputc(']', out);
-    }
-    fputc(']', out);
+    tkd_json_float(out, "logprob", result->logprob);
+    draw_write_pairs(out, "top_logprobs", request->top_logprobs, result->top_count);
 }
 
-void draw_write_warnings(FILE *out, const tokdraw_sampler *sampler, const char *one_more_or_null) {
-    size_t count = 0;
-    fputs(", \"warnings\": [", out);
-    for (const char *warning; (warning = tokdraw_sampler_warning(sampler, count)); count++) {
-        if (count) fputs(", ", out);
-        text_write_json(out, warning, strlen(warning));
-    }
-    if (one_more_or_null) {
-        if (count) fputs(", ", out);
-        text_write_json(out, one_more_or_null, strlen(one_more_or_null));
-    }
-    fputc(']', out);
+void draw_write_warnings(tkd_buffer *out, const tokdraw_sampler *sampler,
+                         const char *one_more_or_empty) {
+    const char *warning;
+    tkd_json_raw(out, "warnings", "[");
+    for (size_t i = 0; (warning = tokdraw_sampler_warning(sampler, i)); i++)
+        tkd_json_name(out, NULL, warning);
+    if (*one_more_or_empty) tkd_json_name(out, NULL, one_more_or_empty);
+    tkd_put(out, "]");
 }
 
-void draw_write_error(FILE *out, const tokdraw_error *error) {
-    fprintf(out, ", \"error\": {\"code\": \"%s\", \"message\": ", tokdraw_status_name(error->code));
-    text_write_json(out, error->message, strlen(error->message));
-    fputc('}', out);
+void draw_write_error(tkd_buffer *out, const tokdraw_error *error) {
+    tkd_json_raw(out, "error", "{");
+    tkd_json_name(out, "code", tokdraw_status_name(error->code));
+    tkd_json_name(out, "message", error->message);
+    tkd_put(out, "}");
 }
 
-void draw_write_finish(FILE *out, const tokdraw_sequence_info *info) {
-    const char *reason = draw_finish_name(info->finish_reason);
-    if (reason)
-        fprintf(out, ", \"finish_reason\": \"%s\"", reason);
-    else
-        fputs(", \"finish_reason\": null", out);
-    fputs(", \"stop_reason\": ", out);
+void draw_write_finish(tkd_buffer *out, const tokdraw_sequence_info *info) {
+    tkd_json_name(out, "finish_reason", draw_finish_name(info->finish_reason));
     if (info->stop_string)
-        text_write_json(out, info->stop_string, info->stop_string_length);
+        tkd_json_text(out, "stop_reason", (tkd_span){info->stop_string, info->stop_string_length});
     else if (info->stop_token >= 0)
-        fprintf(out, "%d", info->stop_token);
+        tkd_json_integer(out, "stop_reason", info->stop_token);
     else
-        fputs("null", out);
+        tkd_json_raw(out, "stop_reason", "null");
+}
+
+bool draw_print(tkd_buffer *out, tokdraw_error *error) {
+    bool whole = tkd_put(out, "}");
+    if (whole) puts(out->bytes);
+    tkd_buffer_free(out);
+    return whole || FAIL_MEMORY(error);
 }

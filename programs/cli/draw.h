@@ -1,29 +1,39 @@
-/* What `sample` and `run` share: room for a row's outputs, and their JSON. */
+/* What the commands that draw share: room for a row's outputs, and their JSON. */
 #ifndef TOKDRAW_CLI_DRAW_H
 #define TOKDRAW_CLI_DRAW_H
 
-#include "tokdraw.h"
+#include "formats/logits.h"
+#include "text/arena.h"
+#include "text/writer.h"
 
-#include <stdio.h>
-
-/* Gives a zeroed request room for the log-probabilities that the sampler reports and, if asked, for
- * the distribution. Free it also after a failure. */
+/* A request with room for the log-probabilities that the sampler reports, and for the distribution
+ * unless `vocab_size` is 0. */
 bool draw_request_init(tokdraw_request *request, const tokdraw_sampler *sampler, size_t vocab_size,
-                       bool distribution, tokdraw_error *error);
-void draw_request_free(tokdraw_request *request);
+                       tkd_arena *arena, tokdraw_error *error);
+bool draw_set_queries(tokdraw_request *request, const int32_t *ids, size_t count, tkd_arena *arena,
+                      tokdraw_error *error);
 
+bool draw_one(tokdraw_context *context, const logits_table *logits, const tokdraw_request *request,
+              tokdraw_result *result, tokdraw_error *error);
 tokdraw_sequence_info draw_info(const tokdraw_sequence *sequence);
 
-/* Makes the message name the row, unless the library's does already. Returns false. */
+/* Makes the message name the row, which the library does for a fault of the logits. Returns false.
+ */
 bool draw_fail_in_row(tokdraw_error *error, size_t row);
 
 /* "stop", "length" or NULL. */
 const char *draw_finish_name(tokdraw_finish_reason reason);
 
-/* Each writes members of a JSON object, with a comma before each. */
-void draw_write_logprobs(FILE *out, const tokdraw_request *request, const tokdraw_result *result);
-void draw_write_warnings(FILE *out, const tokdraw_sampler *sampler, const char *one_more_or_null);
-void draw_write_error(FILE *out, const tokdraw_error *error);
-void draw_write_finish(FILE *out, const tokdraw_sequence_info *info);
+/* Each adds to the JSON object that is open. */
+void draw_write_pairs(tkd_buffer *out, const char *key, const tokdraw_logprob *pairs, size_t count);
+void draw_write_logprobs(tkd_buffer *out, const tokdraw_request *request,
+                         const tokdraw_result *result);
+void draw_write_warnings(tkd_buffer *out, const tokdraw_sampler *sampler,
+                         const char *one_more_or_empty);
+void draw_write_error(tkd_buffer *out, const tokdraw_error *error);
+void draw_write_finish(tkd_buffer *out, const tokdraw_sequence_info *info);
+
+/* Closes that object, prints it as a line, and frees it. */
+bool draw_print(tkd_buffer *out, tokdraw_error *error);
 
 #endif

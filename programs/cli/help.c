@@ -1,7 +1,6 @@
 #include "cli/help.h"
 
 #include "cli/args.h"
-#include "cli/flags.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -85,22 +84,15 @@ const char *help_for_param(const tokdraw_param_info *info) {
     return text;
 }
 
-bool help_is_hidden(const cli_command *command, const tokdraw_param_info *info) {
-    for (const cli_option *option = command->options; option && option->name; option++)
-        if (!strcmp(option->name, flags_spelling(info))) return true;
-    return false;
-}
-
-static void show_params(const cli_command *command) {
+static void show_params(void) {
     fputs("\nDialects:\n ", stdout);
     for (size_t i = 0; tokdraw_dialect_at(i); i++) printf(" %s", tokdraw_dialect_at(i));
     putchar('\n');
     const char *group = "";
     const tokdraw_param_info *info;
     for (size_t i = 0; (info = tokdraw_param_at(i)); i++) {
-        if (help_is_hidden(command, info)) continue;
         if (strcmp(group, info->group) != 0) printf("\n%s:\n", group = info->group);
-        show_flag(0, flags_spelling(info), flags_placeholder(info), help_for_param(info));
+        show_flag(0, cli_flag_name(info), cli_flag_value(info), help_for_param(info));
     }
 }
 
@@ -117,7 +109,11 @@ void help_command(const cli_command *command) {
     show_options(command->options);
     if (!command->takes_params) return;
     show_options(cli_params_options);
-    show_params(command);
+    if (command == &params_command)
+        show_params();
+    else
+        puts("\nEvery sampling parameter is a flag too, such as --temperature X, --top-p X and\n"
+             "--seed N. `tokdraw params --help` lists them all, and the dialects.");
 }
 
 void help_overview(void) {
@@ -128,6 +124,7 @@ void help_overview(void) {
     puts("\nEnvironment:");
     for (size_t i = 0; help_environment[i][0]; i++)
         define(printf("  %s", help_environment[i][0]), 15, help_environment[i][1]);
-    puts("\n`tokdraw COMMAND --help` lists a command's options and every sampling parameter.\n"
+    puts("\n`tokdraw COMMAND --help` lists a command's options; those of `params` include\n"
+         "every sampling parameter.\n"
          "`tokdraw --version` prints the version.");
 }

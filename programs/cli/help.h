@@ -19,7 +19,4 @@ void help_command(const cli_command *command);
 /* A parameter's help with its range, default and synonyms. Holds until the next call. */
 const char *help_for_param(const tokdraw_param_info *info);
 
-/* Whether one of the command's own options hides the parameter's flag. */
-bool help_is_hidden(const cli_command *command, const tokdraw_param_info *info);
-
 #endif

@@ -3,20 +3,7 @@
 #include "cli/args.h"
 #include "formats/fail.h"
 
-#include <stdlib.h>
 #include <unistd.h>
-
-static bool replace_prompts(const cli_args *args, cli_input *input, tokdraw_error *error) {
-    if (!cli_flag(args, "prompt-ids")) return true;
-    for (size_t row = input->first_row; row < input->end_row; row++) {
-        recorded_prompt *prompt = &input->file.prompts[row];
-        free(prompt->text);
-        free(prompt->ids);
-        *prompt = (recorded_prompt){0};
-        if (!cli_ids(args, "prompt-ids", &prompt->ids, &prompt->id_count, error)) return false;
-    }
-    return true;
-}
 
 bool cli_input_open(const cli_args *args, cli_input *input, tokdraw_error *error) {
     *input = (cli_input){0};
@@ -31,7 +18,16 @@ bool cli_input_open(const cli_args *args, cli_input *input, tokdraw_error *error
     size_t rows = input->file.logits.rows;
     if (!cli_size(args, "row", 0, rows - 1, &input->first_row, error)) return false;
     input->end_row = cli_flag(args, "row") ? input->first_row + 1 : rows;
-    return replace_prompts(args, input, error);
+    recorded_prompt given = {0};
+    if (!cli_ids(args, "prompt-ids", &input->file.arena, &given.ids, &given.id_count, error))
+        return false;
+    for (size_t row = 0; given.ids && row < rows; row++) input->file.prompts[row] = given;
+    return true;
 }
 
-void cli_input_close(cli_input *input) { recording_free(&input->file); }
+const char *cli_input_option(const cli_args *args) {
+    static const cli_option options[] = {CLI_INPUT_OPTIONS, {0}};
+    const cli_option *option = options;
+    while (option->name && !cli_flag(args, option->name)) option++;
+    return option->name;
+}

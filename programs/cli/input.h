@@ -19,8 +19,10 @@ typedef struct cli_input {
     size_t first_row, end_row; /* all, or the one of --row */
 } cli_input;
 
-/* Reads operand 0, or standard input if there is none. Close it also after a failure. */
+/* Reads operand 0, or standard input if there is none. Free `file` also after a failure. */
 bool cli_input_open(const cli_args *args, cli_input *input, tokdraw_error *error);
-void cli_input_close(cli_input *input);
+
+/* The first of the options above that was given, or NULL. */
+const char *cli_input_option(const cli_args *args);
 
 #endif

@@ -23,35 +23,40 @@ static int fail_usage(const tokdraw_error *error, const cli_command *command) {
     return CLI_USAGE;
 }
 
-static const cli_command *find_command(const char *name) {
+static const cli_command *find_command(const char *name,
+                                       bool (*matches)(const char *, const char *)) {
     const cli_command *const *command = cli_commands;
-    while (*command && !is(name, (*command)->name)) command++;
+    while (*command && !matches(name, (*command)->name)) command++;
     return *command;
 }
 
 static int fail_unknown(const char *name) {
     tokdraw_error error;
-    if (is(name, "generate") || is(name, "serve")) {
+    if (!find_command("serve", is) &&
+        (cli_is_near(name, "generate") || cli_is_near(name, "serve"))) {
         error_set(
             &error, TOKDRAW_UNAVAILABLE,
             "%s needs libllama, which this build lacks. Run `make engine` in the source folder.",
-            name);
+            cli_is_near(name, "serve") ? "serve" : "generate");
         return cli_fail(&error);
     }
-    error_set(&error, TOKDRAW_BAD_INPUT, "\"%s\" is not a command", name);
+    const cli_command *near = find_command(name, cli_is_near);
+    error_set(&error, TOKDRAW_BAD_INPUT, "\"%s\" is not a command%s%s%s", name,
+              near ? "; did you mean " : "", near ? near->name : "", near ? "?" : "");
     return fail_usage(&error, NULL);
 }
 
 static int start(const cli_command *command, int count, char **words) {
     tokdraw_error error;
-    cli_args *args = cli_parse(command, count, words, &error);
-    if (!args) return fail_usage(&error, command);
+    cli_args args;
     int status = CLI_SUCCESS;
-    if (cli_flag(args, "help"))
+    if (!cli_parse(command, count, words, &args, &error))
+        status = fail_usage(&error, command);
+    else if (cli_flag(&args, "help"))
         help_command(command);
     else
-        status = cli_read_presets(args, &error) ? command->run(args) : cli_fail(&error);
-    cli_args_free(args);
+        status = cli_read_presets(&args, &error) ? command->run(&args) : cli_fail(&error);
+    cli_args_free(&args);
     return status;
 }
 
@@ -67,7 +72,7 @@ static int dispatch(int count, char **words) {
         return count < 1 ? CLI_USAGE : CLI_SUCCESS;
     }
     const char *name = words[asks_help ? 1 : 0];
-    const cli_command *command = find_command(name);
+    const cli_command *command = find_command(name, is);
     if (!command) return fail_unknown(name);
     if (!asks_help) return start(command, count - 1, words + 1);
     help_command(command);

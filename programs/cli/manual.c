@@ -1,6 +1,5 @@
 /* The manual page, in roff, from the same tables as --help. */
 #include "cli/args.h"
-#include "cli/flags.h"
 #include "cli/help.h"
 
 #include <stdio.h>
@@ -8,17 +7,12 @@
 
 /* A newline in the text becomes `newline`. \& keeps a line from being taken for a request. */
 static void put_escaped(const char *text, const char *newline) {
+    static const char special[] = "\\-'`", *const escapes[] = {"\\e", "\\-", "\\(aq", "\\(ga"};
     for (fputs("\\&", stdout); *text; text++) {
         if (*text == '\n')
             printf("%s\\&", text[1] ? newline : "");
-        else if (*text == '\\')
-            fputs("\\e", stdout);
-        else if (*text == '-')
-            fputs("\\-", stdout);
-        else if (*text == '\'')
-            fputs("\\(aq", stdout);
-        else if (*text == '`')
-            fputs("\\(ga", stdout);
+        else if (strchr(special, *text))
+            fputs(escapes[strchr(special, *text) - special], stdout);
         else
             putchar(*text);
     }
@@ -70,7 +64,7 @@ static void put_params(void) {
     const tokdraw_param_info *info;
     for (size_t i = 0; (info = tokdraw_param_at(i)); i++) {
         if (strcmp(group, info->group) != 0) printf(".SS \"%s\"\n", group = info->group);
-        put_flag(0, flags_spelling(info), flags_placeholder(info), help_for_param(info));
+        put_flag(0, cli_flag_name(info), cli_flag_value(info), help_for_param(info));
     }
 }
 

@@ -1,154 +1,120 @@
 #include "cli/args.h"
 #include "cli/report.h"
 #include "formats/file.h"
-#include "formats/preset.h"
-#include "formats/span.h"
-#include "formats/text.h"
-
-#include <string.h>
+#include "formats/value.h"
 
 enum { MAX_COLUMN = 36 };
 
-/* The report has been checked as JSON, and its strings are the library's own UTF-8. */
-static size_t show_value(span value, bool unquoted) {
-    tokdraw_error error;
-    buffer text = {0};
-    if (unquoted && span_kind_of(value) == SPAN_STRING) {
-        span_string(value, &text, &error);
-    } else {
-        FILE *out = buffer_open(&text, &error);
-        if (out) span_write(out, value);
-        buffer_close(&text, out, true, &error);
-    }
-    size_t width = text_write_line(stdout, text.bytes, text.length);
-    buffer_free(&text);
-    return width;
+static size_t show_text(const tkd_value *string) {
+    return file_put_text(stdout, tkd_text_of(string), TKD_AS_LINE);
 }
 
-static size_t column_width(span settings, const char *key) {
-    size_t widest = 0;
-    for (span setting; span_next(&settings, &setting);) {
-        size_t width = span_get(setting, key).length;
-        if (width > widest && width <= MAX_COLUMN) widest = width;
-    }
-    return widest;
+/* The width of a value as JSON, which is also shown unless the file is NULL. */
+static size_t json_width(const tkd_value *value, FILE *out_or_null) {
+    tkd_buffer json = {0};
+    tkd_json_value(&json, NULL, value);
+    size_t width =
+        out_or_null ? file_put_text(out_or_null, tkd_contents(&json), TKD_AS_LINE) : json.length;
+    tkd_buffer_free(&json);
+    return width;
 }
 
 static void pad(size_t used, size_t width) {
     printf("%*s  ", used < width ? (int)(width - used) : 0, "");
 }
 
-static void show_settings(span settings) {
-    size_t name_width = column_width(settings, "name"),
-           value_width = column_width(settings, "value");
-    puts(span_count(settings) ? "Settings:" : "Settings: none, which samples the plain softmax");
-    for (span setting; span_next(&settings, &setting);) {
-        span name = span_get(setting, "name"), given_as = span_get(setting, "given_as");
+static void show_settings(const tkd_value *settings) {
+    size_t name_width = 0, value_width = 0;
+    for (size_t i = 0; i < settings->count; i++) {
+        size_t name = tkd_get(&settings->items[i], "name")->count;
+        size_t value = json_width(tkd_get(&settings->items[i], "value"), NULL);
+        if (name > name_width) name_width = name;
+        if (value > value_width && value <= MAX_COLUMN) value_width = value;
+    }
+    puts(settings->count ? "Settings:" : "Settings: none, which samples the plain softmax");
+    for (size_t i = 0; i < settings->count; i++) {
+        const tkd_value *setting = &settings->items[i];
+        const tkd_value *name = tkd_get(setting, "name"), *given_as = tkd_get(setting, "given_as");
         fputs("  ", stdout);
-        pad(show_value(name, true) + 2, name_width);
-        pad(show_value(span_get(setting, "value"), false), value_width);
+        pad(show_text(name), name_width);
+        pad(json_width(tkd_get(setting, "value"), stdout), value_width);
         fputs("from ", stdout);
-        show_value(span_get(setting, "source"), true);
-        bool renamed =
-            given_as.length != name.length || memcmp(given_as.start, name.start, name.length) != 0;
-        if (span_kind_of(given_as) == SPAN_STRING && !span_is(given_as, "") && renamed) {
-            fputs(", as ", stdout);
-            show_value(given_as, true);
-        }
+        show_text(tkd_get(setting, "source"));
+        if (given_as->count && !tkd_same_name(tkd_text_of(given_as), tkd_text_of(name)))
+            printf(", as %.*s", (int)given_as->count, given_as->bytes);
         putchar('\n');
     }
 }
 
-static void show_list(const char *title, span list, const char *first, const char *between) {
-    printf("%s:%s", title, span_count(list) ? "" : " none");
-    for (span item; span_next(&list, &item); first = between) {
-        fputs(first, stdout);
-        show_value(item, true);
+static void show_list(const char *title, const tkd_value *list, const char *first,
+                      const char *between) {
+    printf("%s:%s", title, list->count ? "" : " none");
+    for (size_t i = 0; i < list->count; i++) {
+        fputs(i ? between : first, stdout);
+        show_text(&list->items[i]);
     }
     putchar('\n');
 }
 
-static void show_report(span report) {
-    span dialect = span_get(report, "dialect");
-    fputs("Dialect: ", stdout);
-    if (span_kind_of(dialect) == SPAN_NULL)
-        fputs("none", stdout);
-    else
-        show_value(dialect, true);
-    putchar('\n');
-    show_settings(span_get(report, "settings"));
-    show_list("Stages", span_get(report, "order"), " ", ", then ");
-    show_list("Warnings", span_get(report, "warnings"), "\n  ", "\n  ");
+static void show_report(const tkd_value *report) {
+    const tkd_value *dialect = tkd_get(report, "dialect");
+    show_list("Dialect", &(tkd_value){TKD_LIST, dialect->kind != TKD_NULL, .items = dialect}, " ",
+              "");
+    show_settings(tkd_get(report, "settings"));
+    show_list("Stages", tkd_get(report, "order"), " ", ", then ");
+    show_list("Warnings", tkd_get(report, "warnings"), "\n  ", "\n  ");
 }
 
-static void write_clean(FILE *out, span params) {
-    const char *separator = "";
-    fputc('{', out);
-    for (span name, value; span_next_member(&params, &name, &value); separator = ",") {
-        fprintf(out, "%s\n  %.*s: ", separator, (int)name.length, name.start);
-        span_write(out, value);
+/* A member a line. */
+static bool write_clean(const char *path, const tkd_value *params, tokdraw_error *error) {
+    tkd_buffer text = {0};
+    for (size_t i = 0; i < params->count; i++) {
+        tkd_put(&text, i ? ",\n  " : "{\n  ");
+        tkd_json_text(&text, NULL, tkd_key_at(params, i));
+        tkd_put(&text, ": ");
+        tkd_json_value(&text, NULL, tkd_member_at(params, i));
     }
-    fputs(*separator ? "\n}\n" : "}\n", out);
-}
-
-static bool save_clean(const char *path, span params, tokdraw_error *error) {
-    buffer text = {0};
-    FILE *out = buffer_open(&text, error);
-    if (out) write_clean(out, params);
-    bool ok =
-        buffer_close(&text, out, true, error) && file_replace(path, text.bytes, text.length, error);
-    buffer_free(&text);
+    bool ok = tkd_put(&text, params->count ? "\n}\n" : "{}\n") || FAIL_MEMORY(error);
+    if (ok && !strcmp(path, "-"))
+        fputs(text.bytes, stdout);
+    else if (ok)
+        ok = file_replace(path, tkd_contents(&text), error);
+    tkd_buffer_free(&text);
     return ok || FAIL_IN(error, "cannot write %s", path);
 }
 
-static bool warn_all(span warnings, tokdraw_error *error) {
-    bool ok = true;
-    for (span warning; ok && span_next(&warnings, &warning);) {
-        buffer text = {0};
-        ok = span_string(warning, &text, error);
-        if (ok) cli_warn(text.bytes);
-        buffer_free(&text);
-    }
-    return ok;
-}
-
-static bool present(const cli_args *args, span report, tokdraw_error *error) {
-    const char *path = cli_value(args, "write");
+static bool present(const cli_args *args, const char *json, tkd_arena *arena,
+                    tokdraw_error *error) {
+    tkd_value report;
+    const char *path = cli_value(args, "write"), *warning;
+    if (!json || !value_parse(tkd_span_of(json), arena, &report, error)) return false;
+    if (path && !write_clean(path, tkd_get(&report, "params"), error)) return false;
     if (path && !strcmp(path, "-")) {
-        write_clean(stdout, span_get(report, "params"));
-        return warn_all(span_get(report, "warnings"), error);
-    }
-    if (path && !save_clean(path, span_get(report, "params"), error)) return false;
-    if (cli_flag(args, "json")) {
-        span_write(stdout, report);
-        putchar('\n');
+        const tkd_value *warnings = tkd_get(&report, "warnings");
+        for (size_t i = 0; i < warnings->count; i++) {
+            if (!value_name(&warnings->items[i], arena, &warning, error)) return false;
+            cli_warn(warning);
+        }
+    } else if (cli_flag(args, "json")) {
+        puts(json);
     } else {
-        show_report(report);
+        show_report(&report);
     }
     return true;
 }
 
-static bool load_files(const cli_args *args, tokdraw_params *params, tokdraw_error *error) {
-    bool ok = true;
-    for (size_t i = 0; ok && cli_operand(args, i); i++) {
-        preset loaded;
-        ok = preset_read(cli_operand(args, i), &loaded, error) &&
-             preset_apply(&loaded, params, error);
-        preset_free(&loaded);
-    }
-    return ok;
-}
-
 static int run(const cli_args *args) {
     tokdraw_error error;
+    tkd_arena arena;
+    tkd_arena_init(&arena);
     tokdraw_params *params = tokdraw_params_new(cli_value(args, "dialect"), &error);
-    const char *text = NULL;
-    if (params && load_files(args, params, &error) && cli_apply_params(args, params, &error))
-        text = tokdraw_params_report(params, &error);
-    span report;
-    bool ok =
-        text && span_parse(text, strlen(text), &report, &error) && present(args, report, &error);
+    bool ok = params != NULL;
+    for (size_t i = 0; ok && i < args->operand_count; i++)
+        ok = preset_load(args->operands[i], params, &error);
+    ok = ok && cli_apply_params(args, params, &error) &&
+         present(args, tokdraw_params_report(params, &error), &arena, &error);
     tokdraw_params_free(params);
+    tkd_arena_release(&arena);
     return ok ? CLI_SUCCESS : cli_fail(&error);
 }
 

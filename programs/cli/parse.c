@@ -1,13 +1,11 @@
 /* The command line. getopt_long will not do: the library, not a fixed table, knows which names are
  * parameters, and abbreviations would break whenever one is added. */
-#include "cli/args_record.h"
+#include "cli/args.h"
 
 #include "formats/fail.h"
+#include "text/span.h"
 
 #include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 
 const cli_option cli_params_options[] = {
     {"preset", "FILE",
@@ -36,16 +34,13 @@ static const cli_option *option_at(const cli_command *command, size_t index) {
     return NULL;
 }
 
-static char fold(char c) { return (char)(c == '-' ? '_' : c); }
-
 static bool same_name(const char *a, const char *b) {
-    while (*a && fold(*a) == fold(*b)) a++, b++;
-    return !*a && !*b;
+    return tkd_same_name(tkd_span_of(a), tkd_span_of(b));
 }
 
-/* One letter added, dropped or changed, or two swapped. */
-static bool one_slip_apart(const char *a, const char *b) {
-    while (*a && fold(*a) == fold(*b)) a++, b++;
+bool cli_is_near(const char *typed, const char *meant) {
+    const char *a = typed, *b = meant;
+    while (*a && tkd_fold(*a) == tkd_fold(*b)) a++, b++;
     if ((*a && same_name(a + 1, b)) || (*b && same_name(a, b + 1))) return true;
     if (!*a || !*b) return false;
     return same_name(a + 1, b + 1) || (a[0] == b[1] && a[1] == b[0] && same_name(a + 2, b + 2));
@@ -59,12 +54,6 @@ static const cli_option *find_option(const cli_command *command, const char *nam
     return option;
 }
 
-static bool fail_unknown(const cli_command *command, const char *name, tokdraw_error *error) {
-    const cli_option *near = find_option(command, name, one_slip_apart);
-    if (!near) return FAIL_INPUT(error, "%s has no option --%s", command->name, name);
-    return FAIL_INPUT(error, "unknown option --%s; did you mean --%s?", name, near->name);
-}
-
 static bool add_option(parser *in, const cli_option *option, const char *value) {
     if (!option->value && value) return FAIL_INPUT(in->error, "--%s takes no value", option->name);
     if (option->value && !value) {
@@ -72,50 +61,50 @@ static bool add_option(parser *in, const cli_option *option, const char *value) 
             return FAIL_INPUT(in->error, "--%s needs a value: %s", option->name, option->value);
         value = *in->next++;
     }
-    in->args->options[in->args->option_count++] = (given_option){option, value ? value : ""};
+    in->args->options[in->args->option_count++] = (cli_word){option->name, value ? value : ""};
     return true;
 }
 
+static bool is_switch(const tokdraw_param_info *info) { return info && !cli_flag_value(info); }
+
 /* Gives a flag without "=" its value, and takes the "no_" off a switch. */
-static bool find_value(parser *in, flag *given) {
+static bool find_value(parser *in, cli_word *flag) {
     const char *next = in->next < in->end ? *in->next : NULL;
-    const tokdraw_param_info *info = flags_find(given->name);
-    if (!info && !strncmp(given->name, "no_", 3) && flags_is_switch(flags_find(given->name + 3))) {
-        memmove(given->name, given->name + 3, strlen(given->name + 3) + 1);
-        given->value = "false";
+    const tokdraw_param_info *info = cli_find_param(flag->name);
+    if (!info && !strncmp(flag->name, "no_", 3) && is_switch(cli_find_param(flag->name + 3))) {
+        *flag = (cli_word){flag->name + 3, "false"};
         return true;
     }
     bool takes_next = next != NULL;
     if (next && !info) takes_next = strncmp(next, "--", 2) != 0; /* its type is unknown */
-    if (next && flags_is_switch(info))
-        takes_next = !strcasecmp(next, "true") || !strcasecmp(next, "false");
-    if (!takes_next && info && !flags_is_switch(info))
-        return FAIL_INPUT(in->error, "--%s needs a value: %s", flags_spelling(info),
-                          flags_placeholder(info));
-    given->value = takes_next ? *in->next++ : "true";
+    if (next && is_switch(info)) takes_next = tkd_is_among(tkd_span_of(next), "true false");
+    if (!takes_next && info && !is_switch(info))
+        return FAIL_INPUT(in->error, "--%s needs a value: %s", cli_flag_name(info),
+                          cli_flag_value(info));
+    flag->value = takes_next ? *in->next++ : "true";
     return true;
 }
 
-static bool add_flag(parser *in, const char *name, const char *value) {
-    const cli_command *command = in->args->command;
-    flag *given = &in->args->flags[in->args->flag_count++];
-    *given = (flag){strdup(name), value};
-    if (!given->name) return FAIL_MEMORY(in->error);
-    for (char *at = given->name; *at; at++) *at = fold(*at);
-    if (!command->takes_params ||
-        (!flags_find(given->name) && find_option(command, name, one_slip_apart)))
-        return fail_unknown(command, name, in->error);
-    return value || find_value(in, given);
-}
-
 static bool parse_long(parser *in, const char *word) {
-    const char *equals = strchr(word, '='), *value = equals ? equals + 1 : NULL;
-    char *name = strndup(word, strcspn(word, "="));
+    const cli_command *command = in->args->command;
+    int length = (int)strcspn(word, "=");
+    const char *value = word[length] ? word + length + 1 : NULL;
+    char *name = tkd_arena_string(&in->args->arena, word, (size_t)length);
     if (!name) return FAIL_MEMORY(in->error);
-    const cli_option *option = find_option(in->args->command, name, same_name);
-    bool ok = option ? add_option(in, option, value) : add_flag(in, name, value);
-    free(name);
-    return ok;
+    const cli_option *option = find_option(command, name, same_name);
+    if (option) return add_option(in, option, value);
+    for (char *at = name; (at = strchr(at, '-'));) *at = '_';
+    option = command->takes_params && cli_find_param(name)
+                 ? NULL
+                 : find_option(command, name, cli_is_near);
+    if (option)
+        return FAIL_INPUT(in->error, "unknown option --%.*s; did you mean --%s?", length, word,
+                          option->name);
+    if (!command->takes_params)
+        return FAIL_INPUT(in->error, "%s has no option --%.*s", command->name, length, word);
+    cli_word *flag = &in->args->flags[in->args->flag_count++];
+    *flag = (cli_word){name, value};
+    return value || find_value(in, flag);
 }
 
 static bool parse_short(parser *in, const char *word) {
@@ -143,43 +132,25 @@ static bool parse_words(parser *in) {
     return true;
 }
 
-static bool check_operands(const cli_args *args, tokdraw_error *error) {
-    const cli_command *command = args->command;
+bool cli_parse(const cli_command *command, int count, char **words, cli_args *args,
+               tokdraw_error *error) {
+    *args = (cli_args){.command = command};
+    tkd_arena_init(&args->arena);
+    args->operands = tkd_arena_array(&args->arena, (size_t)count, sizeof *args->operands);
+    args->options = tkd_arena_array(&args->arena, (size_t)count, sizeof *args->options);
+    args->flags = tkd_arena_array(&args->arena, (size_t)count, sizeof *args->flags);
+    args->presets = tkd_arena_array(&args->arena, (size_t)count, sizeof *args->presets);
+    if (!args->operands || !args->options || !args->flags || !args->presets)
+        return FAIL_MEMORY(error);
+    if (!parse_words(&(parser){args, words, words + count, error})) return false;
+    if (cli_flag(args, "help")) return true;
     if (args->operand_count > command->max_operands)
         return FAIL_INPUT(error, "unexpected \"%s\"", args->operands[command->max_operands]);
-    if (args->operand_count >= command->min_operands) return true;
-    /* A misspelt switch takes the operand for its value. */
-    tokdraw_params *probe = args->flag_count ? cli_params(args, error) : NULL;
-    if (args->flag_count && !probe) return false;
-    tokdraw_params_free(probe);
-    return FAIL_INPUT(error, "%s needs %s", command->name, command->operands);
-}
-
-cli_args *cli_parse(const cli_command *command, int count, char **words, tokdraw_error *error) {
-    size_t room = (size_t)count + 1;
-    cli_args *args = calloc(1, sizeof *args);
-    if (args) {
-        args->command = command;
-        args->operands = calloc(room, sizeof *args->operands);
-        args->options = calloc(room, sizeof *args->options);
-        args->flags = calloc(room, sizeof *args->flags);
-        args->presets = calloc(room, sizeof *args->presets);
-    }
-    parser in = {args, words, words + count, error};
-    bool ok = (args && args->operands && args->options && args->flags && args->presets) ||
-              FAIL_MEMORY(error);
-    ok = ok && parse_words(&in) && (cli_flag(args, "help") || check_operands(args, error));
-    if (!ok) cli_args_free(args);
-    return ok ? args : NULL;
+    return args->operand_count >= command->min_operands ||
+           FAIL_INPUT(error, "%s needs %s", command->name, command->operands);
 }
 
 void cli_args_free(cli_args *args) {
-    if (!args) return;
-    for (size_t i = 0; i < args->flag_count; i++) free(args->flags[i].name);
     for (size_t i = 0; i < args->preset_count; i++) preset_free(&args->presets[i]);
-    free(args->operands);
-    free(args->options);
-    free(args->flags);
-    free(args->presets);
-    free(args);
+    tkd_arena_release(&args->arena);
 }

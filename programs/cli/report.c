@@ -1,14 +1,14 @@
 #include "cli/report.h"
 
 #include "cli/command.h"
-#include "formats/text.h"
+#include "formats/file.h"
 
 #include <errno.h>
 #include <string.h>
 
 static void say(const char *prefix, const char *message) {
     fputs(prefix, stderr);
-    text_write_line(stderr, message, strlen(message));
+    file_put_text(stderr, tkd_span_of(message), TKD_AS_LINE);
     fputc('\n', stderr);
 }
 

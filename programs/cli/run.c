@@ -1,65 +1,235 @@
+/* `tokdraw run`: takes the steps of each request, and writes what they gave. */
 #include "cli/run.h"
 
 #include "cli/args.h"
 #include "cli/draw.h"
 #include "cli/report.h"
-#include "cli/run_job.h"
+#include "formats/file.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
+#include <math.h>
+
+#define MAX_LINE (256 * MIB) /* of a request, and of a reply */
+
+/* Plain steps reuse one request. Drafts need one for each row. */
+typedef struct answer {
+    const run_backend *backend;
+    run_request *job;
+    tkd_buffer *out, scores;
+    tokdraw_batch batch;
+    tokdraw_request *requests;
+    uint32_t *masks;
+    size_t mask_words, taken;
+} answer;
+
+static bool prepare(answer *work, tokdraw_error *error) {
+    run_request *job = work->job;
+    size_t count = job->drafts.count + 1;
+    work->mask_words = (job->vocab_size + 31) / 32;
+    work->masks = tkd_arena_array(&job->arena, count, work->mask_words * sizeof *work->masks);
+    work->requests = tkd_arena_array(&job->arena, count, sizeof *work->requests);
+    tokdraw_result *results = tkd_arena_array(&job->arena, count, sizeof *results);
+    if (!work->masks || !work->requests || !results) return FAIL_MEMORY(error);
+    work->batch = logits_batch(&job->logits, work->requests, results, count);
+    for (size_t i = 0; i < count; i++)
+        if (!draw_request_init(&work->requests[i], job->sampler,
+                               job->wants_probs ? job->vocab_size : 0, &job->arena, error))
+            return false;
+    return true;
+}
+
+/* A step's entry in a list that has one for each; null past its end. */
+static const tkd_value *entry_for(const run_request *job, const char *field, size_t step) {
+    const tkd_value *list = tkd_get(&job->fields, field);
+    return step < list->count ? &list->items[step] : tkd_get(list, "");
+}
+
+/* Points a request at a step's row, queries and mask. */
+static bool set_step(answer *work, size_t index, size_t step, tokdraw_error *error) {
+    run_request *job = work->job;
+    tokdraw_request *request = &work->requests[index];
+    request->sequence = job->sequence;
+    request->row = step % job->logits.rows;
+    const int32_t *ids;
+    size_t count;
+    if (!value_ids(entry_for(job, "queries", step), &job->arena, &ids, &count, error) ||
+        !draw_set_queries(request, ids, count, &job->arena, error))
+        return FAIL_IN(error, "queries, step %zu", step);
+    if (!value_ids(entry_for(job, "allowed", step), &job->arena, &ids, &count, error))
+        return FAIL_IN(error, "allowed, step %zu", step);
+    uint32_t *mask = work->masks + index * work->mask_words;
+    request->mask = ids ? memset(mask, 0, work->mask_words * sizeof *mask) : NULL;
+    request->mask_words = ids ? work->mask_words : 0;
+    for (size_t i = 0; i < count; i++) {
+        if ((uint32_t)ids[i] >= job->vocab_size)
+            return FAIL_INPUT(error, "allowed, step %zu: %d is outside the vocabulary", step,
+                              ids[i]);
+        mask[ids[i] / 32] |= UINT32_C(1) << ids[i] % 32;
+    }
+    return true;
+}
+
+static void write_probs(tkd_buffer *out, const tokdraw_request *request, size_t vocab_size) {
+    tkd_json_raw(out, "probs", "{");
+    for (size_t id = 0; id < vocab_size; id++) {
+        char key[24];
+        if (!isfinite(request->logprobs[id])) continue;
+        snprintf(key, sizeof key, "%zu", id);
+        tkd_json_float(out, key, request->probs[id]);
+    }
+    tkd_put(out, "}");
+}
+
+static void write_text_since(const answer *work, const char *key, size_t start) {
+    tokdraw_sequence_info info = draw_info(work->job->sequence);
+    if (field_is_given(&work->job->fields, "vocab"))
+        tkd_json_text(work->out, key, (tkd_span){info.text + start, info.text_length - start});
+}
+
+/* Accepts the token of a request, and writes the step. */
+static bool take(answer *work, size_t index, const tokdraw_result *proof, tokdraw_error *error) {
+    const run_request *job = work->job;
+    const tokdraw_result *result = &work->batch.results[index];
+    size_t text_start = draw_info(job->sequence).text_length;
+    if (tokdraw_accept(job->sequence, result->token, proof, error) != TOKDRAW_OK) return false;
+    work->taken++;
+    tkd_json_raw(work->out, NULL, "{");
+    tkd_json_integer(work->out, "token", result->token);
+    write_text_since(work, "delta", text_start);
+    if (job->wants_probs) write_probs(work->out, &work->requests[index], job->vocab_size);
+    draw_write_logprobs(work->out, &work->requests[index], result);
+    if (!tkd_put(work->out, "}")) return FAIL_MEMORY(error);
+    return work->out->length <= MAX_LINE ||
+           FAIL(error, TOKDRAW_LIMIT, "the reply is longer than the limit of %zu MiB",
+                MAX_LINE / MIB);
+}
+
+/* Queries are answered after a finish too, so that max_tokens 0 scores a prompt. */
+static bool take_steps(answer *work, tokdraw_error *error) {
+    const run_request *job = work->job;
+    size_t queried = tkd_get(&job->fields, "queries")->count;
+    for (size_t step = 0; step < job->steps && step < work->backend->most_steps; step++) {
+        bool finished = draw_info(job->sequence).finish_reason != TOKDRAW_FINISH_NONE;
+        if (finished && step >= queried) break;
+        if (!set_step(work, 0, step, error)) return false;
+        tokdraw_status status = work->backend->sample(work->backend->context, &work->batch, error);
+        if (finished ? status != TOKDRAW_FINISHED
+                     : status || !take(work, 0, work->batch.results, error))
+            return FAIL_IN(error, "step %zu", step);
+        if (step < queried)
+            draw_write_pairs(&work->scores, NULL, work->requests->queries,
+                             work->requests->query_count);
+    }
+    return true;
+}
+
+/* Verifying accepts its tokens all at once. So it runs on a copy, and the job's own sequence then
+ * takes them one by one, which gives each step's delta. */
+static bool take_drafts(answer *work, tokdraw_error *error) {
+    const run_request *job = work->job;
+    tokdraw_sequence_info info = draw_info(job->sequence);
+    if (info.finish_reason != TOKDRAW_FINISH_NONE) return true;
+    for (size_t i = 0; i < work->batch.count; i++)
+        if (!set_step(work, i, i, error)) return false;
+    size_t accepted = 0;
+    tokdraw_sequence *copy = tokdraw_sequence_clone(job->sequence, info.choice_index, error);
+    bool ok = copy && tokdraw_verify(work->backend->context, copy, &work->batch, &job->drafts,
+                                     &accepted, error) == TOKDRAW_OK;
+    tokdraw_sequence_free(copy);
+    for (size_t i = 0; ok && i < accepted; i++) ok = take(work, i, NULL, error);
+    return ok || FAIL_IN(error, "drafts");
+}
+
+static bool write_answer(answer *work, tokdraw_error *error) {
+    const run_request *job = work->job;
+    const tokdraw_drafts *drafts = &job->drafts;
+    tkd_buffer *out = work->out;
+    tokdraw_sequence_info before = draw_info(job->sequence);
+    tkd_json_unsigned(out, "seed", before.seed);
+    draw_write_warnings(out, job->sampler, job->warning);
+    tkd_json_raw(out, "steps", "[");
+    if (!prepare(work, error) || !(drafts->tokens ? take_drafts : take_steps)(work, error))
+        return false;
+    tkd_put(out, "]");
+
+    tokdraw_sequence_info info = draw_info(job->sequence);
+    size_t passed = 0;
+    tkd_json_raw(out, "tokens", "[");
+    for (size_t i = 0; i < work->taken; i++) {
+        int32_t token = info.output[info.output_count - work->taken + i];
+        tkd_json_integer(out, NULL, token);
+        passed += i < drafts->count && token == drafts->tokens[i];
+    }
+    tkd_put(out, "]");
+    if (field_is_given(&job->fields, "queries")) {
+        tkd_json_raw(out, "queries", "[");
+        tkd_put(out, tkd_contents(&work->scores).bytes);
+        tkd_put(out, "]");
+    }
+    if (drafts->tokens) tkd_json_unsigned(out, "accepted_drafts", passed);
+    write_text_since(work, "text", before.text_length);
+    draw_write_finish(out, &info);
+    return !(out->out_of_memory || work->scores.out_of_memory) || FAIL_MEMORY(error);
+}
+
+static bool reply_with_error(tkd_buffer *reply, const tokdraw_error *error) {
+    reply->out_of_memory = false;
+    draw_write_error(reply, error);
+    tkd_put(reply, "}");
+    return false;
+}
+
+bool run_line(const run_backend *backend, tkd_span line, tkd_buffer *reply, tokdraw_error *error) {
+    run_request job;
+    answer work = {.backend = backend, .job = &job, .out = reply};
+    bool ok = run_request_read(backend, line, &job, error);
+    tkd_put(reply, "{\"id\": ");
+    /* A whole number may be longer than any that a value holds. */
+    if (job.id.kind == TKD_NUMBER && job.id_digits.length)
+        tkd_put_bytes(reply, job.id_digits.bytes, job.id_digits.length);
+    else
+        tkd_json_value(reply, NULL, &job.id);
+    size_t after_id = reply->length;
+    ok = ok && write_answer(&work, error);
+    tkd_buffer_free(&work.scores);
+    run_request_free(&job);
+    if (!ok) tkd_cut_at(reply, after_id);
+    return ok ? tkd_put(reply, "}") : reply_with_error(reply, error);
+}
 
 /* Reads to the line's end also when it fails, so that the next line is still served. */
-static bool read_line(buffer *line, tokdraw_error *error) {
-    line->length = 0;
-    bool ok = buffer_add(line, "", 0, error);
-    for (int c; (c = getchar_unlocked()) != EOF && c != '\n';) {
-        char byte = (char)c;
-        if (ok && line->length == RUN_MAX_LINE)
-            ok = FAIL(error, TOKDRAW_LIMIT, "the request is longer than the limit of %zu MiB",
-                      RUN_MAX_LINE / MIB);
-        ok = ok && buffer_add(line, &byte, 1, error);
-    }
-    if (ok && memchr(line->bytes, '\0', line->length))
-        return FAIL_INPUT(error, "the line holds a NUL byte; requests are UTF-8, not UTF-16");
-    return ok && file_to_utf8(line, error);
+static bool read_line(tkd_buffer *line, tokdraw_error *error) {
+    bool fits = true;
+    for (int c; (c = getchar_unlocked()) != EOF && c != '\n';)
+        if ((fits = line->length < MAX_LINE)) tkd_put_bytes(line, &(char){(char)c}, 1);
+    if (line->out_of_memory) return FAIL_MEMORY(error);
+    return fits || FAIL(error, TOKDRAW_LIMIT, "the request is longer than the limit of %zu MiB",
+                        MAX_LINE / MIB);
 }
 
-/* The reply is gathered first, since an error at any step replaces all of it. */
-static bool gather(const run_backend *backend, run_job *job, buffer *members,
-                   tokdraw_error *error) {
-    FILE *out = buffer_open(members, error);
-    return buffer_close(members, out, out && run_job_answer(backend, job, out, error), error);
-}
-
-static bool serve_line(const run_backend *backend, buffer *line) {
+static bool serve_line(const run_backend *backend) {
     tokdraw_error error;
-    bool ok = read_line(line, &error);
-    if (ok && !line->bytes[strspn(line->bytes, " \t\r")]) return true;
-    run_job job = {0};
-    buffer members = {0};
-    ok = ok && run_job_read(backend, (span){line->bytes, line->length}, &job, &error) &&
-         gather(backend, &job, &members, &error);
-    fputs("{\"id\": ", stdout);
-    span_write(stdout, job.id);
-    if (ok)
-        fwrite(members.bytes, 1, members.length, stdout);
-    else
-        draw_write_error(stdout, &error);
-    fputs("}\n", stdout);
-    buffer_free(&members);
-    run_job_free(&job);
+    tkd_buffer line = {0}, reply = {0};
+    bool ok = read_line(&line, &error);
+    if (!ok) {
+        tkd_put(&reply, "{\"id\": null");
+        reply_with_error(&reply, &error);
+    } else if (tkd_json_start(tkd_contents(&line)).length) {
+        ok = run_line(backend, tkd_contents(&line), &reply, &error);
+    }
+    if (reply.length) puts(reply.bytes);
+    tkd_buffer_free(&line);
+    tkd_buffer_free(&reply);
     return ok;
 }
 
 int run_requests(const cli_args *args, run_sample_fn *sample) {
     tokdraw_error error;
-    run_backend backend = {args, tokdraw_context_new(NULL, &error), sample};
+    run_backend backend = {args, tokdraw_context_new(NULL, &error), sample, SIZE_MAX};
     if (!backend.context) return cli_fail(&error);
-    buffer line = {0};
     int status = CLI_SUCCESS;
     while (!feof(stdin)) {
-        if (!serve_line(&backend, &line)) status = CLI_FAILURE;
+        if (!serve_line(&backend)) status = CLI_FAILURE;
         if (ferror(stdin)) {
             error_set(&error, TOKDRAW_BAD_INPUT, "standard input: %s", strerror(errno));
             status = cli_fail(&error);
@@ -67,7 +237,6 @@ int run_requests(const cli_args *args, run_sample_fn *sample) {
         if (!cli_flush()) status = CLI_FAILURE;
         if (ferror(stdin) || ferror(stdout)) break;
     }
-    buffer_free(&line);
     tokdraw_context_free(backend.context);
     return status;
 }
@@ -89,7 +258,8 @@ const cli_command run_command = {
                    "Settings given here are defaults that a request overrides.\n"
                    "A request's fields: logits (a row, a list of rows, or {\"file\": PATH}), id, "
                    "dtype, steps, params, dialect, preset, prompt, output, eos, special, vocab, "
-                   "vocab_size, allowed, probs, guidance, drafts, draft_probs and draft_position.",
+                   "vocab_size, drops_first_space, allowed, probs, queries, guidance, drafts, "
+                   "draft_probs and draft_position.",
     .examples = "echo '{\"logits\": [2, 1, 0], \"params\": {\"top_k\": 2}, \"probs\": true}' | "
                 "tokdraw run\n"
                 "tokdraw run --preset generation_config.json <requests.jsonl\n",

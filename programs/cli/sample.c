@@ -3,61 +3,143 @@
 #include "cli/draw.h"
 #include "cli/input.h"
 #include "cli/report.h"
-#include "cli/sample_view.h"
+#include "formats/file.h"
 
+#include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
-enum { DEFAULT_SHOWN = 5, TIMED_CALLS = 9 };
+enum { DEFAULT_SHOWN = 5, TIMED_CALLS = 9, BAR_WIDTH = 20 };
 
 typedef struct sampling {
     cli_input input;
     tokdraw_sampler *sampler;
     tokdraw_context *context;
-    tokdraw_request request;
-    tokdraw_logprob *best;
     size_t shown;
     bool json, seeded;
     uint64_t seed;
+    /* Of the row in hand, whose sequence has accepted the token. */
+    tokdraw_request request;
+    tokdraw_result result;
+    tokdraw_logprob *best; /* the likeliest survivors, best first */
+    size_t best_count;
+    double microseconds;
 } sampling;
 
-static bool set_up(const cli_args *args, sampling *work, tokdraw_error *error) {
-    tokdraw_params *params = cli_params(args, error);
-    if (params && cli_size(args, "show", 0, INT32_MAX, &work->shown, error) &&
-        cli_input_open(args, &work->input, error))
-        work->sampler = tokdraw_sampler_new(params, work->input.file.vocab, error);
-    tokdraw_params_free(params);
-    if (work->sampler) work->context = tokdraw_context_new(NULL, error);
-    if (!work->context) return false;
-    size_t vocab_size = tokdraw_vocab_size(work->input.file.vocab);
-    work->best = calloc(vocab_size, sizeof *work->best);
-    if (!work->best) return FAIL_MEMORY(error);
-    work->request.statistics = true;
-    return draw_request_init(&work->request, work->sampler, vocab_size, true, error);
+static tkd_span text_of(const sampling *work, int32_t token) {
+    tkd_span text;
+    text.bytes = tokdraw_vocab_text(work->input.file.vocab, token, &text.length);
+    return text;
 }
 
-static bool draw(const sampling *work, const tokdraw_request *request, tokdraw_result *result,
-                 tokdraw_error *error) {
-    tokdraw_batch batch = logits_batch(&work->input.file.logits);
-    batch.count = 1;
-    batch.requests = request;
-    batch.results = result;
-    return tokdraw_sample(work->context, &batch, error) == TOKDRAW_OK;
+static void show_token(const sampling *work, int32_t token, int id_width, const char *after) {
+    tkd_span text = text_of(work, token);
+    printf("%*d%s", id_width, token, text.length ? " " : "");
+    if (text.length) file_put_text(stdout, text, TKD_AS_QUOTED);
+    fputs(after, stdout);
 }
 
-/* Times the draw as an engine would make it, without the distribution that is only for show. */
-static bool time_draw(const sampling *work, sampled_row *row, tokdraw_error *error) {
-    tokdraw_request bare = {.sequence = row->request.sequence,
-                            .row = row->request.row,
-                            .top_logprobs = row->request.top_logprobs};
-    double times[TIMED_CALLS];
-    for (size_t i = 0; i < TIMED_CALLS; i++) {
-        double start = clock_microseconds();
-        if (!draw(work, &bare, &row->result, error)) return false;
-        times[i] = clock_microseconds() - start;
+static void show_survivor(const sampling *work, int32_t token) {
+    static const char bar[BAR_WIDTH + 1] = "####################";
+    double p = work->request.probs[token];
+    char share[16] = "<0.01";
+    if (p >= 5e-5) snprintf(share, sizeof share, "%.2f", 100 * p);
+    printf("  %c %6s%%  %-*.*s ", token == work->result.token ? '>' : ' ', share, BAR_WIDTH,
+           (int)lround(p * BAR_WIDTH), bar);
+    show_token(work, token, 7, "\n");
+}
+
+static void show_pairs(const sampling *work, const tokdraw_logprob *pairs, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        printf("  %9.4f ", (double)pairs[i].logprob);
+        show_token(work, pairs[i].token, 7, "\n");
     }
-    row->microseconds = clock_median(times, TIMED_CALLS);
-    return true;
+}
+
+static void show_draw(const sampling *work) {
+    const tokdraw_result *result = &work->result;
+    printf("  %" PRIu32 " of %zu tokens survive%s, with an entropy of %.2f nats%s\n",
+           result->survivors, tokdraw_vocab_size(work->input.file.vocab),
+           result->survivors == 1 ? "s" : "", fabs(result->entropy),
+           result->xtc_fired ? "; XTC fired" : "");
+    bool drawn_is_shown = work->best_count == 0;
+    for (size_t i = 0; i < work->best_count; i++) {
+        show_survivor(work, work->best[i].token);
+        drawn_is_shown |= work->best[i].token == result->token;
+    }
+    if (!drawn_is_shown) show_survivor(work, result->token);
+    const char *finish = draw_finish_name(draw_info(work->request.sequence).finish_reason);
+    fputs("  drew ", stdout);
+    show_token(work, result->token, 0, "");
+    printf(" with seed %" PRIu64 " in %.1f microseconds%s%s\n", work->seed, work->microseconds,
+           finish ? "; that finishes with " : "", finish ? finish : "");
+    if (!work->request.top_logprobs) return;
+    printf("  its log-probability is %.4f\n", (double)result->logprob);
+    show_pairs(work, work->request.top_logprobs, result->top_count);
+}
+
+static void show_row(const sampling *work) {
+    tkd_span prompt = work->input.file.prompts[work->request.row].text;
+    printf("row %zu%s", work->request.row, prompt.bytes ? ", after " : "");
+    if (prompt.bytes) file_put_text(stdout, prompt, TKD_AS_QUOTED);
+    putchar('\n');
+    if (work->result.token >= 0) show_draw(work);
+    if (work->request.query_count) puts("  the queries' log-probabilities:");
+    show_pairs(work, work->request.queries, work->request.query_count);
+}
+
+static void write_token(tkd_buffer *out, const sampling *work, int32_t token) {
+    tkd_json_integer(out, "token", token);
+    tkd_json_float(out, "prob", work->request.probs[token]);
+    if (text_of(work, token).length) tkd_json_text(out, "text", text_of(work, token));
+}
+
+static void write_draw(tkd_buffer *out, const sampling *work) {
+    write_token(out, work, work->result.token);
+    tkd_json_unsigned(out, "survivors", work->result.survivors);
+    tkd_json_float(out, "entropy", (float)fabs(work->result.entropy));
+    tkd_json_raw(out, "xtc_fired", work->result.xtc_fired ? "true" : "false");
+    tkd_json_raw(out, "top", "[");
+    for (size_t i = 0; i < work->best_count; i++) {
+        tkd_json_raw(out, NULL, "{");
+        write_token(out, work, work->best[i].token);
+        tkd_put(out, "}");
+    }
+    tkd_put(out, "]");
+    draw_write_logprobs(out, &work->request, &work->result);
+    tkd_json_number(out, "microseconds", round(10 * work->microseconds) / 10);
+}
+
+static void write_row(tkd_buffer *out, const sampling *work) {
+    const tokdraw_request *request = &work->request;
+    tkd_span prompt = work->input.file.prompts[request->row].text;
+    tokdraw_sequence_info info = draw_info(request->sequence);
+    if (work->result.token >= 0) write_draw(out, work);
+    if (prompt.bytes) tkd_json_text(out, "prompt", prompt);
+    tkd_json_unsigned(out, "seed", info.seed);
+    if (request->query_count)
+        draw_write_pairs(out, "queries", request->queries, request->query_count);
+    draw_write_finish(out, &info);
+    draw_write_warnings(out, work->sampler, "");
+}
+
+static bool set_up(const cli_args *args, sampling *work, tokdraw_error *error) {
+    recording *file = &work->input.file;
+    const int32_t *queries = NULL;
+    size_t query_count = 0;
+    if (!cli_size(args, "show", 0, INT32_MAX, &work->shown, error) ||
+        !cli_input_open(args, &work->input, error) ||
+        !cli_ids(args, "queries", &file->arena, &queries, &query_count, error))
+        return false;
+    work->sampler = cli_compile(cli_params(args, error), file->vocab, error);
+    if (work->sampler) work->context = tokdraw_context_new(NULL, error);
+    size_t size = tokdraw_vocab_size(file->vocab);
+    if (!work->context ||
+        !draw_request_init(&work->request, work->sampler, size, &file->arena, error))
+        return false;
+    work->request.statistics = true;
+    work->best = tkd_arena_array(&file->arena, size, sizeof *work->best);
+    return work->best ? draw_set_queries(&work->request, queries, query_count, &file->arena, error)
+                      : FAIL_MEMORY(error);
 }
 
 static int by_rank(const void *left, const void *right) {
@@ -66,76 +148,80 @@ static int by_rank(const void *left, const void *right) {
     return (a->token > b->token) - (a->token < b->token);
 }
 
-static void rank_survivors(const sampling *work, sampled_row *row) {
-    size_t count = 0, vocab_size = tokdraw_vocab_size(row->file->vocab);
-    for (size_t id = 0; work->shown && id < vocab_size; id++)
-        if (isfinite(row->request.logprobs[id]))
-            work->best[count++] = (tokdraw_logprob){(int32_t)id, row->request.logprobs[id]};
+static bool draw(sampling *work, tokdraw_sequence *sequence, tokdraw_error *error) {
+    const recording *file = &work->input.file;
+    const tokdraw_request *request = &work->request;
+    if (!draw_one(work->context, &file->logits, request, &work->result, error))
+        return error->code == TOKDRAW_FINISHED && request->query_count; /* those are answered */
+    /* The time is of the draw as an engine would make it, without what is only for show. */
+    tokdraw_request bare = {
+        .sequence = sequence, .row = request->row, .top_logprobs = request->top_logprobs};
+    double times[TIMED_CALLS];
+    for (size_t i = 0; i < TIMED_CALLS; i++) {
+        double start = clock_microseconds();
+        if (!draw_one(work->context, &file->logits, &bare, &(tokdraw_result){0}, error))
+            return false;
+        times[i] = clock_microseconds() - start;
+    }
+    work->microseconds = clock_median(times, TIMED_CALLS);
+
+    size_t count = 0;
+    for (size_t id = 0; work->shown && id < tokdraw_vocab_size(file->vocab); id++)
+        if (isfinite(request->logprobs[id]))
+            work->best[count++] = (tokdraw_logprob){(int32_t)id, request->logprobs[id]};
     qsort(work->best, count, sizeof *work->best, by_rank);
-    row->best = work->best;
-    row->best_count = count < work->shown ? count : work->shown;
+    work->best_count = count < work->shown ? count : work->shown;
+    return tokdraw_accept(sequence, work->result.token, &work->result, error) == TOKDRAW_OK;
 }
 
-/* Every row gets the first one's seed, so that one --seed repeats the whole output. */
-static void share_seed(sampling *work, tokdraw_sequence *sequence) {
-    tokdraw_sequence_info info = draw_info(sequence);
-    if (!work->seeded) work->seed = info.seed;
-    work->seeded = true;
-    tokdraw_sequence_set_seed(sequence, work->seed, info.choice_index);
-}
-
-static bool sample_row(sampling *work, size_t index, tokdraw_error *error) {
-    const recorded_prompt *prompt = &work->input.file.prompts[index];
+static bool sample_row(sampling *work, size_t row, tokdraw_error *error) {
+    const recorded_prompt *prompt = &work->input.file.prompts[row];
     tokdraw_sequence *sequence =
         tokdraw_sequence_new(work->sampler, prompt->ids, prompt->id_count, error);
-    if (!sequence) return false;
-    share_seed(work, sequence);
-    sampled_row row = {.file = &work->input.file, .request = work->request};
-    row.request.sequence = sequence;
-    row.request.row = index;
-    bool ok = time_draw(work, &row, error) && draw(work, &row.request, &row.result, error) &&
-              tokdraw_accept(sequence, row.result.token, &row.result, error) == TOKDRAW_OK;
-    if (ok) rank_survivors(work, &row);
-    if (ok && work->json) sample_show_json(&row, work->sampler);
-    if (ok && !work->json) sample_show_text(&row);
-    tokdraw_sequence_free(sequence);
-    return ok;
-}
-
-static int sample_rows(sampling *work) {
-    int status = CLI_SUCCESS;
-    cli_warn_all(work->sampler);
-    for (size_t row = work->input.first_row; row < work->input.end_row && cli_flush(); row++) {
-        tokdraw_error error;
-        if (!work->json && row > work->input.first_row) putchar('\n');
-        if (sample_row(work, row, &error)) continue;
-        if (work->json) {
-            printf("{\"row\": %zu", row);
-            draw_write_error(stdout, &error);
-            puts("}");
-        }
-        draw_fail_in_row(&error, row);
-        status = cli_fail(&error);
+    work->request.sequence = sequence;
+    work->request.row = row;
+    if (sequence) { /* Every row gets the first one's seed, so that one --seed repeats them all. */
+        if (!work->seeded) work->seed = draw_info(sequence).seed;
+        work->seeded = true;
+        tokdraw_sequence_set_seed(sequence, work->seed, draw_info(sequence).choice_index);
     }
-    return status;
+    bool ok = sequence && draw(work, sequence, error);
+    if (work->json) {
+        tkd_buffer out = {0};
+        tkd_put(&out, "{");
+        tkd_json_unsigned(&out, "row", row);
+        if (ok) write_row(&out, work);
+        if (!ok) draw_write_error(&out, error);
+        ok = draw_print(&out, error) && ok;
+    } else if (ok) {
+        show_row(work);
+    }
+    tokdraw_sequence_free(sequence);
+    return ok || draw_fail_in_row(error, row);
 }
 
 static int run(const cli_args *args) {
     tokdraw_error error;
     sampling work = {.shown = DEFAULT_SHOWN, .json = cli_flag(args, "json")};
-    int status = set_up(args, &work, &error) ? sample_rows(&work) : cli_fail(&error);
-    free(work.best);
-    draw_request_free(&work.request);
+    bool ready = set_up(args, &work, &error);
+    int status = ready ? CLI_SUCCESS : cli_fail(&error);
+    for (size_t row = work.input.first_row; ready && row < work.input.end_row && cli_flush();
+         row++) {
+        if (!work.json && row > work.input.first_row) putchar('\n');
+        if (!sample_row(&work, row, &error)) status = cli_fail(&error);
+    }
     tokdraw_context_free(work.context);
     tokdraw_sampler_free(work.sampler);
-    cli_input_close(&work.input);
+    recording_free(&work.input.file);
     return status;
 }
 
-static const cli_option options[] = {CLI_INPUT_OPTIONS,
-                                     {"show", "N", "List this many survivors. Default: 5.", 0},
-                                     {"json", NULL, "Write one JSON object for each row.", 0},
-                                     {0}};
+static const cli_option options[] = {
+    CLI_INPUT_OPTIONS,
+    {"show", "N", "List this many survivors. Default: 5.", 0},
+    {"queries", "IDS", "Give these tokens' log-probabilities too.", 0},
+    {"json", NULL, "Write one JSON object for each row.", 0},
+    {0}};
 
 const cli_command sample_command = {
     .name = "sample",

@@ -6,6 +6,7 @@
 #include "cli/report.h"
 #ifdef TOKDRAW_HAVE_ENGINE
 #include "engine/options.h"
+#include "engine/prompt.h"
 #endif
 
 #include <stdlib.h>
@@ -13,8 +14,6 @@
 #include <unistd.h>
 
 enum { DEFAULT_TOP = 10, MOST_TOP = 4194304 };
-
-#define NEEDS_MODEL "each of --model-preset and --threads needs --model"
 
 typedef struct explainer {
     tokdraw_sampler *sampler;
@@ -58,21 +57,11 @@ static bool prepare(explainer *self, const cli_args *args, tokdraw_error *error)
     return self->context != NULL;
 }
 
-/* Frees `params`, which is NULL if making them failed. */
-static bool compile(explainer *self, tokdraw_params *params, const tokdraw_vocab *vocab,
-                    tokdraw_error *error) {
-    if (!params) return false;
-    self->sampler = tokdraw_sampler_new(params, vocab, error);
-    tokdraw_params_free(params);
-    if (self->sampler) cli_warn_all(self->sampler);
-    return self->sampler != NULL;
-}
-
 static bool show(explainer *self, const explain_subject *subject, tokdraw_error *error) {
     explanation explained;
     bool done = explain(self->context, self->sampler, subject, self->top, &explained, error);
     if (done && self->json) {
-        explanation_write_json(stdout, &explained);
+        done = explanation_write_json(&explained, error);
     } else if (done) {
         if (self->written++) putchar('\n');
         explanation_write_text(stdout, &explained, self->style);
@@ -85,14 +74,8 @@ static bool show(explainer *self, const explain_subject *subject, tokdraw_error 
 static int show_rows(explainer *self, const cli_input *input) {
     int status = CLI_SUCCESS;
     for (size_t row = input->first_row; row < input->end_row && cli_flush(); row++) {
-        const recorded_prompt *prompt = &input->file.prompts[row];
-        explain_subject subject = {.batch = logits_batch(&input->file.logits),
-                                   .row = row,
-                                   .vocab = input->file.vocab,
-                                   .prompt = prompt->ids,
-                                   .prompt_count = prompt->id_count,
-                                   .prompt_text = prompt->text,
-                                   .prompt_length = prompt->text ? prompt->text_length : 0};
+        explain_subject subject = {input->file.logits, row, input->file.vocab,
+                                   input->file.prompts[row]};
         tokdraw_error error;
         if (!show(self, &subject, &error)) status = cli_fail(&error);
     }
@@ -101,39 +84,39 @@ static int show_rows(explainer *self, const cli_input *input) {
 
 static int explain_file(explainer *self, const cli_args *args) {
     tokdraw_error error;
+    for (const cli_option *option = explain_command.options; strcmp(option->name, "row") != 0;
+         option++) {
+        error_set(&error, TOKDRAW_BAD_INPUT, "--%s needs --model", option->name);
+        if (cli_flag(args, option->name)) return cli_fail(&error);
+    }
     cli_input input;
     bool ready = cli_input_open(args, &input, &error) &&
-                 compile(self, cli_params(args, &error), input.file.vocab, &error);
+                 (self->sampler = cli_compile(cli_params(args, &error), input.file.vocab, &error));
     int status = ready ? show_rows(self, &input) : cli_fail(&error);
-    cli_input_close(&input);
+    recording_free(&input.file);
     return status;
 }
 
 #ifdef TOKDRAW_HAVE_ENGINE
-static bool show_prompt(explainer *self, language_model *model, const char *text,
-                        tokdraw_error *error) {
-    token_list prompt = {0};
-    explain_subject subject = {.batch = TOKDRAW_BATCH_INIT,
-                               .vocab = model->vocab,
-                               .prompt_text = text,
-                               .prompt_length = strlen(text)};
-    unsigned how = MODEL_TEXT_STARTS | MODEL_TEXT_SPECIALS;
-    if (model_tokenize(model, text, subject.prompt_length, how, &prompt, error))
-        subject.batch.logits = model_feed(model, prompt.ids, prompt.count, error);
-    subject.batch.rows = 1;
-    subject.batch.columns = model->vocab_size;
-    subject.prompt = prompt.ids;
-    subject.prompt_count = prompt.count;
-    bool done = subject.batch.logits && show(self, &subject, error);
-    free(prompt.ids);
-    return done;
-}
-
 static bool load_and_show(explainer *self, const cli_args *args, tokdraw_error *error) {
     language_model *model = options_load_model(args, 1, error);
     if (!model) return false;
-    bool done = compile(self, options_params(args, model, false, error), model->vocab, error) &&
-                show_prompt(self, model, cli_operand(args, 0), error);
+    const char *text = cli_operand(args, 0);
+    chat_message message = {"user", tkd_span_of(text)};
+    prompt start = {0};
+    self->sampler = cli_compile(options_params(args, model, 0, error), model->vocab, error);
+    bool done = self->sampler && (cli_flag(args, "chat") || cli_flag(args, "chat-template")
+                                      ? prompt_from_chat(model, cli_value(args, "chat-template"),
+                                                         &message, 1, &start, error)
+                                      : prompt_from_text(model, tkd_span_of(text), &start, error));
+    const float *logits =
+        done ? model_feed(model, start.tokens.ids, start.tokens.count, error) : NULL;
+    explain_subject subject = {{(void *)logits, TOKDRAW_F32, 1, model->vocab_size},
+                               0,
+                               model->vocab,
+                               {message.content, start.tokens.ids, start.tokens.count}};
+    done = logits && show(self, &subject, error);
+    prompt_free(&start);
     model_free(model);
     return done;
 }
@@ -145,11 +128,9 @@ static bool load_and_show(explainer *self, const cli_args *args, tokdraw_error *
 #endif
 
 static bool explain_prompt(explainer *self, const cli_args *args, tokdraw_error *error) {
-    static const cli_option file_options[] = {CLI_INPUT_OPTIONS, {0}};
-    for (const cli_option *option = file_options; option->name; option++) {
-        if (cli_flag(args, option->name))
-            return FAIL_INPUT(error, "--%s is for a file of logits, not for --model", option->name);
-    }
+    if (cli_input_option(args))
+        return FAIL_INPUT(error, "--%s is for a file of logits, not for --model",
+                          cli_input_option(args));
     const char *text = cli_operand(args, 0);
     if (!text || !*text) return FAIL_INPUT(error, "--model needs a prompt to go with it");
     return load_and_show(self, args, error);
@@ -163,8 +144,6 @@ static int run(const cli_args *args) {
         status = cli_fail(&error);
     else if (cli_flag(args, "model"))
         status = explain_prompt(&self, args, &error) ? CLI_SUCCESS : cli_fail(&error);
-    else if (cli_flag(args, "model-preset") || cli_flag(args, "threads"))
-        status = cli_fail(&(tokdraw_error){TOKDRAW_BAD_INPUT, NEEDS_MODEL});
     else
         status = explain_file(&self, args);
     tokdraw_context_free(self.context);
@@ -172,8 +151,11 @@ static int run(const cli_args *args) {
     return status;
 }
 
+/* Those before --row are for a model. */
 static const cli_option options[] = {
     {"model", "GGUF", "Explain this model's next token. The operand is then the prompt.", 'm'},
+    {"chat", NULL, "The prompt is a user's message, for the model's chat template.", 0},
+    {"chat-template", "NAME", "With --chat, a chat format of libllama's, such as chatml.", 0},
     {"model-preset", NULL, "Start from the model's general.sampling.* keys.", 0},
     {"threads", "N", "Threads for the model. Default: one for each CPU, up to 8.", 0},
     CLI_INPUT_OPTIONS,

@@ -1,10 +1,9 @@
 #include "explanation.h"
 
+#include "cli/draw.h"
 #include "formats/fail.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 typedef struct scored_token {
     double score;
@@ -142,20 +141,13 @@ static bool draw_traced(tokdraw_context *context, const tokdraw_sampler *sampler
                         tokdraw_error *error) {
     const explain_subject *subject = trace->out->subject;
     tokdraw_sequence *sequence =
-        tokdraw_sequence_new(sampler, subject->prompt, subject->prompt_count, error);
+        tokdraw_sequence_new(sampler, subject->prompt.ids, subject->prompt.id_count, error);
     if (!sequence) return false;
     tokdraw_request request = {
         .sequence = sequence, .row = subject->row, .trace = record_step, .trace_data = trace};
     tokdraw_result result = {0};
-    tokdraw_batch batch = subject->batch;
-    batch.count = 1;
-    batch.requests = &request;
-    batch.results = &result;
-    bool drawn = tokdraw_sample(context, &batch, error) == TOKDRAW_OK;
-
-    tokdraw_sequence_info info = TOKDRAW_SEQUENCE_INFO_INIT;
-    tokdraw_sequence_get_info(sequence, &info);
-    trace->out->seed = info.seed;
+    bool drawn = draw_one(context, &subject->logits, &request, &result, error);
+    trace->out->seed = draw_info(sequence).seed;
     trace->out->drawn = result.token;
     tokdraw_sequence_free(sequence);
     return trace->out_of_memory ? FAIL_MEMORY(error) : drawn;

@@ -2,7 +2,7 @@
 #ifndef TOKDRAW_EXPLAIN_EXPLANATION_H
 #define TOKDRAW_EXPLAIN_EXPLANATION_H
 
-#include "tokdraw.h"
+#include "formats/recording.h"
 
 #include <stdio.h>
 
@@ -10,13 +10,10 @@ enum { EXPLAIN_MOVES = 3 };
 
 /* The row to explain. All of it is borrowed. */
 typedef struct explain_subject {
-    tokdraw_batch batch; /* without requests and results */
+    logits_table logits;
     size_t row;
     const tokdraw_vocab *vocab;
-    const int32_t *prompt;
-    size_t prompt_count;
-    const char *prompt_text; /* NULL if unknown */
-    size_t prompt_length;
+    recorded_prompt prompt;
 } explain_subject;
 
 /* A token's log-probability at two points; -inf where it is dead. */
@@ -68,6 +65,6 @@ typedef struct explain_style {
 void explanation_write_text(FILE *out, const explanation *explained, explain_style style);
 
 /* For a program, on one line. */
-void explanation_write_json(FILE *out, const explanation *explained);
+bool explanation_write_json(const explanation *explained, tokdraw_error *error);
 
 #endif

@@ -1,73 +1,63 @@
 #include "explanation.h"
 
-#include "formats/text.h"
+#include "cli/draw.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
-static void write_string(FILE *out, const char *key, const char *text, size_t length) {
-    fprintf(out, ", \"%s\": ", key);
-    if (length)
-        text_write_json(out, text, length);
-    else
-        fputs("null", out);
-}
-
-static void write_number(FILE *out, const char *key, double value) {
-    fprintf(out, ", \"%s\": ", key);
-    text_write_json_float(out, (float)value);
+static void write_text_or_null(tkd_buffer *out, const char *key, tkd_span text) {
+    if (text.length) tkd_json_text(out, key, text);
+    if (!text.length) tkd_json_raw(out, key, "null");
 }
 
 /* Leaves the object open. */
-static void begin_move(FILE *out, const explanation *explained, const token_move *move) {
-    size_t length;
-    const char *text = tokdraw_vocab_text(explained->subject->vocab, move->token, &length);
-    fprintf(out, "{\"token\": %" PRId32, move->token);
-    write_string(out, "text", text, length);
-    write_number(out, "before", exp((double)move->before));
-    write_number(out, "after", exp((double)move->after));
+static void begin_move(tkd_buffer *out, const explanation *explained, const token_move *move) {
+    tkd_span text;
+    text.bytes = tokdraw_vocab_text(explained->subject->vocab, move->token, &text.length);
+    tkd_json_raw(out, NULL, "{");
+    tkd_json_integer(out, "token", move->token);
+    write_text_or_null(out, "text", text);
+    tkd_json_float(out, "before", (float)exp((double)move->before));
+    tkd_json_float(out, "after", (float)exp((double)move->after));
 }
 
-static void write_step(FILE *out, const explanation *explained, const explained_step *step) {
+static void write_step(tkd_buffer *out, const explanation *explained, const explained_step *step) {
     static const char *const kinds[] = {"input", "edit", "stage"};
-    fprintf(out, "{\"kind\": \"%s\"", kinds[step->kind]);
-    write_string(out, "name", step->name, strlen(step->name));
-    fprintf(out, ", \"changed\": %zu, \"survivors\": %zu", step->changed, step->survivors);
-    write_number(out, "mass_kept", step->mass_kept);
-    write_number(out, "mass_left", step->mass_left);
-    write_number(out, "entropy", step->entropy);
-    fprintf(out, ", \"did_nothing\": %s, \"moves\": [", step->idle ? "true" : "false");
+    tkd_json_raw(out, NULL, "{");
+    tkd_json_name(out, "kind", kinds[step->kind]);
+    tkd_json_name(out, "name", step->name);
+    tkd_json_unsigned(out, "changed", step->changed);
+    tkd_json_unsigned(out, "survivors", step->survivors);
+    tkd_json_float(out, "mass_kept", (float)step->mass_kept);
+    tkd_json_float(out, "mass_left", (float)step->mass_left);
+    tkd_json_float(out, "entropy", (float)step->entropy);
+    tkd_json_raw(out, "did_nothing", step->idle ? "true" : "false");
+    tkd_json_raw(out, "moves", "[");
     for (size_t i = 0; i < step->move_count; i++) {
-        if (i) fputs(", ", out);
         begin_move(out, explained, &step->moves[i]);
-        fputc('}', out);
+        tkd_put(out, "}");
     }
-    fputs("]}", out);
+    tkd_put(out, "]}");
 }
 
-static void write_token(FILE *out, const explanation *explained, const explained_token *token) {
-    begin_move(out, explained, &token->move);
-    fprintf(out, ", \"rank\": %zu", token->rank);
-    const char *remover = token->removed_by;
-    write_string(out, "removed_by", remover, remover ? strlen(remover) : 0);
-    fputc('}', out);
-}
-
-void explanation_write_json(FILE *out, const explanation *explained) {
-    const explain_subject *subject = explained->subject;
-    fprintf(out, "{\"row\": %zu", subject->row);
-    write_string(out, "prompt", subject->prompt_text, subject->prompt_length);
-    fprintf(out, ", \"seed\": %" PRIu64 ", \"token\": %" PRId32 ", \"steps\": [", explained->seed,
-            explained->drawn);
-    for (size_t i = 0; i < explained->step_count; i++) {
-        if (i) fputs(", ", out);
-        write_step(out, explained, &explained->steps[i]);
-    }
-    fputs("], \"tokens\": [", out);
+bool explanation_write_json(const explanation *explained, tokdraw_error *error) {
+    tkd_buffer out = {0};
+    tkd_put(&out, "{");
+    tkd_json_unsigned(&out, "row", explained->subject->row);
+    write_text_or_null(&out, "prompt", explained->subject->prompt.text);
+    tkd_json_unsigned(&out, "seed", explained->seed);
+    tkd_json_integer(&out, "token", explained->drawn);
+    tkd_json_raw(&out, "steps", "[");
+    for (size_t i = 0; i < explained->step_count; i++)
+        write_step(&out, explained, &explained->steps[i]);
+    tkd_put(&out, "]");
+    tkd_json_raw(&out, "tokens", "[");
     for (size_t i = 0; i < explained->token_count; i++) {
-        if (i) fputs(", ", out);
-        write_token(out, explained, &explained->tokens[i]);
+        const explained_token *token = &explained->tokens[i];
+        begin_move(&out, explained, &token->move);
+        tkd_json_unsigned(&out, "rank", token->rank);
+        tkd_json_name(&out, "removed_by", token->removed_by);
+        tkd_put(&out, "}");
     }
-    fputs("]}\n", out);
+    tkd_put(&out, "]");
+    return draw_print(&out, error);
 }

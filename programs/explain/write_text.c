@@ -1,10 +1,14 @@
+#define _XOPEN_SOURCE 700 /* wcwidth */
+
 #include "explanation.h"
 
-#include "label.h"
+#include "text/utf8.h"
+#include "text/writer.h"
 
 #include <inttypes.h>
+#include <locale.h>
 #include <math.h>
-#include <string.h>
+#include <wchar.h>
 
 enum { PAGE_COLUMNS = 80, TOKEN_COLUMNS = 17, BAR_COLUMNS = 16, NAME_COLUMNS = 22 };
 
@@ -21,6 +25,51 @@ typedef struct page {
 typedef struct words {
     char text[32];
 } words;
+
+/* Quoted text that is safe for a terminal. More than its bytes cannot fit on a line. */
+enum { LABEL_BYTES = 256 };
+typedef struct label {
+    char text[6 * LABEL_BYTES + 8];
+    int columns;
+} label;
+
+/* The text is UTF-8 whatever the user's locale is, and wcwidth needs a locale that says so. */
+static label quote(const char *before, tkd_span text, const char *after) {
+    static locale_t utf8;
+    if (!utf8) utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    locale_t users = uselocale(utf8);
+    label quoted = {.columns = (int)(strlen(before) + strlen(after))};
+    char *end = stpcpy(quoted.text, before);
+    for (; text.length; end += strlen(end)) {
+        int width = wcwidth((wchar_t)tkd_read_character(text).code_point);
+        tkd_escape_next(&text, TKD_AS_QUOTED, end);
+        quoted.columns += *end == '\\' ? (int)strlen(end) : width < 0 ? 1 : width;
+    }
+    stpcpy(end, after);
+    uselocale(users);
+    return quoted;
+}
+
+static label fit(tkd_span text, int columns, bool keep_end) {
+    for (size_t kept = text.length < LABEL_BYTES ? text.length : LABEL_BYTES;; kept--) {
+        const char *cut = text.bytes + (keep_end ? text.length - kept : kept);
+        bool is_whole = kept == text.length;
+        if (kept && !is_whole && (*cut & 0xc0) == 0x80) continue;
+        label quoted = keep_end
+                           ? quote(is_whole ? "\"" : "...\"", (tkd_span){cut, kept}, "\"")
+                           : quote("\"", (tkd_span){text.bytes, kept}, is_whole ? "\"" : "\"...");
+        if (quoted.columns <= columns || kept == 0) return quoted;
+    }
+}
+
+static label label_of(const page *to, int32_t token) {
+    tkd_span text;
+    text.bytes = tokdraw_vocab_text(to->explained->subject->vocab, token, &text.length);
+    if (text.length) return fit(text, TOKEN_COLUMNS, false);
+    label id;
+    id.columns = snprintf(id.text, sizeof id.text, "#%" PRId32, token);
+    return id;
+}
 
 static void ink(const page *to, const char *code) {
     if (to->style.colour) fprintf(to->out, "\033[%sm", code);
@@ -61,12 +110,11 @@ static words change_of(const explained_step *step) {
 static void write_heading(const page *to) {
     const explain_subject *subject = to->explained->subject;
     ink(to, BOLD);
-    int used = subject->batch.rows > 1 ? fprintf(to->out, "Row %zu", subject->row)
-                                       : fprintf(to->out, "Next token");
-    if (subject->prompt_length) {
+    int used = subject->logits.rows > 1 ? fprintf(to->out, "Row %zu", subject->row)
+                                        : fprintf(to->out, "Next token");
+    if (subject->prompt.text.length) {
         used += fprintf(to->out, ", after ");
-        int room = PAGE_COLUMNS - used;
-        fputs(label_of_prompt(subject->prompt_text, subject->prompt_length, room).text, to->out);
+        fputs(fit(subject->prompt.text, PAGE_COLUMNS - used, true).text, to->out);
     }
     ink(to, PLAIN);
     fputs("\n\n", to->out);
@@ -78,7 +126,7 @@ static void write_moves(const page *to, const explained_step *step) {
     int used = 0;
     for (size_t i = 0; i < step->move_count; i++) {
         const token_move *move = &step->moves[i];
-        label token = label_of_token(to->explained->subject->vocab, move->token, TOKEN_COLUMNS);
+        label token = label_of(to, move->token);
         char figures[80];
         used += 3 + token.columns +
                 snprintf(figures, sizeof figures, " %s -> %s", chance(move->before).text,
@@ -93,7 +141,7 @@ static void write_moves(const page *to, const explained_step *step) {
 static const char *why_idle(const explained_step *step) {
     if (step->survivors == 1) return "   only one token was left\n";
     if (strcmp(step->name, "xtc") == 0)
-        return "   it needs two tokens at its threshold, and a seed on which its coin fires\n";
+        return "   it needs two tokens at its threshold, and a seed on which it fires\n";
     return "";
 }
 
@@ -145,7 +193,7 @@ static int write_bar(const page *to, const char *colour, float logprob, float gr
 
 static void write_token(const page *to, const explained_token *token, float greatest) {
     const token_move *move = &token->move;
-    label name = label_of_token(to->explained->subject->vocab, move->token, TOKEN_COLUMNS);
+    label name = label_of(to, move->token);
     bool drawn = move->token == to->explained->drawn;
     fprintf(to->out, "%7zu %c ", token->rank, drawn ? '*' : ' ');
     write_in(to, drawn ? BOLD : PLAIN, name.text);

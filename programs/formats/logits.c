@@ -12,12 +12,16 @@ void logits_free(logits_table *table) {
     *table = (logits_table){0};
 }
 
-tokdraw_batch logits_batch(const logits_table *table) {
+tokdraw_batch logits_batch(const logits_table *table, const tokdraw_request *requests,
+                           tokdraw_result *results, size_t count) {
     tokdraw_batch batch = TOKDRAW_BATCH_INIT;
     batch.logits = table->data;
     batch.dtype = table->dtype;
     batch.rows = table->rows;
     batch.columns = table->columns;
+    batch.requests = requests;
+    batch.results = results;
+    batch.count = count;
     return batch;
 }
 

@@ -17,8 +17,8 @@ bool logits_read(const char *path, const char *name, logits_table *table, tokdra
 
 void logits_free(logits_table *table);
 
-/* A batch over the table's rows that still needs its requests and results. */
-tokdraw_batch logits_batch(const logits_table *table);
+tokdraw_batch logits_batch(const logits_table *table, const tokdraw_request *requests,
+                           tokdraw_result *results, size_t count);
 
 const void *logits_row(const logits_table *table, size_t row);
 

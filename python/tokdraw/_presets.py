@@ -2,9 +2,11 @@
 
 import codecs
 import importlib
+import io
 import json
 import os
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from ._core import BadInputError, LimitError
@@ -14,7 +16,11 @@ FilePath = str | os.PathLike[str]
 _MAX_BYTES = 16 << 20  # the library's limit
 
 # A Modelfile has a space before any colon, and JSON starts with a bracket.
-_YAML_START = re.compile(rb"(?:\s++|#[^\r\n]*+)*+(?:---|%YAML|[^\s:{\[/]*+ *:)")
+_YAML_START = re.compile(r"(?:\s++|#[^\r\n]*+)*+(?:---|%YAML|[^\s:{\[/]*+ *:)")
+_WORDS: dict[str, bool | None] = {"": None, "~": None, "null": None}
+_WORDS |= dict.fromkeys(["true", "yes", "on"], True) | dict.fromkeys(["false", "no", "off"], False)
+_DECIMAL = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|\.inf|\.nan)")
+_TAG = "tag:yaml.org,2002:"
 
 
 def _too_large(name: str) -> LimitError:
@@ -28,62 +34,103 @@ def _require(name: str, module: str, package: str) -> Any:
         raise ImportError(f"{name}: reading this needs {package}: pip install {package}") from None
 
 
-def _to_utf8(name: str, text: bytes) -> bytes:
-    if not text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return text.removeprefix(codecs.BOM_UTF8)
+def decode_text(name: str, data: bytes) -> str:
+    """UTF-8, or UTF-16 where a byte-order mark says so. Every line end becomes a newline."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = "utf-16" if wide else "utf-8"
     try:
-        return text.decode("utf-16").encode()
-    except UnicodeError as error:
-        raise BadInputError(f"{name}: {error}") from None
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        text = data[: error.start].decode(encoding) + "\0"
+    text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise BadInputError(f"{name}: line {line} is not UTF-8 text; save the file as UTF-8")
+    return text
 
 
-def _is_yaml(name: str, text: bytes) -> bool:
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return name.lower().endswith((".yaml", ".yml")) or _YAML_START.match(text) is not None
-    return False
+def _is_yaml(name: str, text: str) -> bool:
+    if re.match(r'\s*\{\s*"', text):
+        return False
+    return name.lower().endswith((".yaml", ".yml")) or _YAML_START.match(text) is not None
 
 
-def _bounded_json(name: str, document: Any) -> bytes:
-    """Stops at the limit, since aliases let a small YAML file stand for a vast document."""
-    text = bytearray()
-    for piece in json.JSONEncoder(default=str).iterencode(document):
-        text += piece.encode()
-        if len(text) > _MAX_BYTES:
-            raise _too_large(name)
-    return bytes(text)
+def _scalar(node: Any) -> str:
+    """As JSON, by the rules of programs/formats/yaml.c. PyYAML's own would read 010 as 8."""
+    where, word = f"line {node.start_mark.line + 1}", node.value.lower()
+    if node.tag.removeprefix(_TAG) not in ("str", "int", "float", "bool", "null"):
+        raise ValueError(f"{where}: the tag {node.tag} is not read")
+    if node.tag == _TAG + "str":
+        return json.dumps(node.value)
+    if word in _WORDS:
+        return json.dumps(_WORDS[word])
+    digits: str = word.replace("_", "") if re.match(r"[-+]?[.0-9]", word) else ""
+    if re.fullmatch(r"[-+]?0+[1-7][0-7]+", digits):
+        raise ValueError(
+            f"{where}: {digits} is octal in YAML 1.1 and decimal in 1.2; drop the zero, or quote it"
+        )
+    if re.fullmatch(r"[-+]?0x[0-9a-f]+", digits) and -(2**63) <= int(digits, 16) < 2**63:
+        return str(int(digits, 16))
+    return digits if _DECIMAL.fullmatch(digits) else json.dumps(node.value)
 
 
-def _load_yaml(yaml: Any, text: bytes) -> list[Any]:
-    class Loader(yaml.SafeLoader):  # type: ignore[misc]
-        def compose_mapping_node(self, anchor: Any) -> Any:
-            """PyYAML would let the last of two equal keys win in silence."""
-            node = super().compose_mapping_node(anchor)
-            seen: dict[str, Any] = {}
-            for key, value in node.value:
-                if key.id == "scalar" and seen.setdefault(key.value, value.value) != value.value:
-                    raise ValueError(
-                        f"line {key.start_mark.line + 1}: {key.value!r} is given twice"
-                    )
-            return node
+def _members(node: Any) -> list[tuple[str, Any]]:
+    """A mapping's, then those of `<<` that it lacks. The library warns of a key given twice."""
+    if node.id == "sequence":
+        own, sources = [], node.value
+    elif node.id == "mapping" and all(key.id == "scalar" for key, _ in node.value):
+        own = [(key.value, value) for key, value in node.value if key.value != "<<"]
+        sources = [value for key, value in node.value if key.value == "<<"][-1:]
+    else:
+        cause = "<< takes mappings" if node.id == "scalar" else "a key is not a name"
+        raise ValueError(f"line {node.start_mark.line + 1}: {cause}")
+    merged: dict[str, Any] = {}
+    for source in sources:
+        if not hasattr(source, "members"):  # once, however many aliases lead to it
+            source.members = _members(source)
+        for key, value in source.members:
+            merged.setdefault(key, value)
+    given = dict(own)
+    return own + [(key, value) for key, value in merged.items() if key not in given]
 
-    return [document for document in yaml.load_all(text, Loader) if document is not None]
+
+def _json_pieces(node: Any) -> Iterator[str]:
+    if node.id == "scalar":
+        yield _scalar(node)
+        return
+    is_list = node.id == "sequence"
+    yield "[" if is_list else "{"
+    for key, value in (("", item) for item in node.value) if is_list else _members(node):
+        yield "" if is_list else json.dumps(key) + ":"
+        yield from _json_pieces(value)
+        yield ","  # the library takes a trailing one
+    yield "]" if is_list else "}"
 
 
-def _yaml_to_json(name: str, text: bytes) -> bytes:
+def _yaml_to_json(name: str, text: str) -> str:
     yaml = _require(name, "yaml", "PyYAML")
+
+    class Loader(yaml.BaseLoader):  # type: ignore[misc,name-defined]
+        """Any tag but str leaves a scalar's type to _scalar."""
+
+    Loader.add_implicit_resolver(_TAG + "null", re.compile(""), None)
     try:
-        documents = _load_yaml(yaml, text)
+        nodes = yaml.compose_all(text, Loader)
+        documents = [node for node in nodes if node.id != "scalar" or _scalar(node) != "null"]
         if len(documents) != 1:
             raise ValueError(f"it holds {len(documents)} documents, and a preset is one")
-        return _bounded_json(name, documents[0])
-    except LimitError:
-        raise
+        converted = io.StringIO()
+        for piece in _json_pieces(documents[0]):
+            converted.write(piece)
+            if converted.tell() > _MAX_BYTES:  # aliases let a small file stand for a vast document
+                break
     except RecursionError:
-        raise LimitError(f"{name}: the YAML is nested too deeply") from None
-    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise LimitError(f"{name}: the YAML is nested too deeply, or holds itself") from None
+    except (yaml.YAMLError, ValueError) as error:
         raise BadInputError(f"{name}: cannot read this as YAML: {error}") from None
+    if converted.tell() > _MAX_BYTES:
+        raise _too_large(name)
+    return converted.getvalue()
 
 
 def _gguf_to_json(name: str) -> bytes:
@@ -113,5 +160,5 @@ def read_preset(path: FilePath) -> bytes:
         return _gguf_to_json(name)
     if len(text) > _MAX_BYTES:
         raise _too_large(name)
-    text = _to_utf8(name, text)
-    return _yaml_to_json(name, text) if _is_yaml(name, text) else text
+    decoded = decode_text(name, text)
+    return (_yaml_to_json(name, decoded) if _is_yaml(name, decoded) else decoded).encode()

@@ -78,6 +78,14 @@ class Sample(ProgramTest):
         self.assertEqual((row["finish_reason"], row["stop_reason"]), ("stop", 0))
         self.assertIn("-0.6931", self.succeeds("sample", *words, stdin="0 0"))
 
+    def test_queries_are_scored_with_or_without_a_draw(self):
+        for most in (0, 1):
+            words = ("--queries", "1,0", "--max-tokens", most)
+            (row,) = self.rows(*words, stdin=f"0 {math.log(3)}")
+            scores = [(token, round(math.exp(p), 5)) for token, p in row["queries"]]
+            self.assertEqual((scores, "token" in row), ([(1, 0.75), (0, 0.25)], most == 1))
+            self.assertIn("-0.6931", self.succeeds("sample", *words, stdin="0 0"))
+
     def test_warnings_go_to_standard_error(self):
         done = tokdraw(
             "sample", "--preset", self.file("p.json", '{"top_k": 1, "odd": 2}'), stdin="0"
@@ -102,7 +110,7 @@ class Sample(ProgramTest):
             '{"prompts": [{}, {}]}': "2 for 1 rows",
             '{"tokens": {"2": "a"}}': "0 to 1",
             '{"tokens": {"a": "a"}}': "id",
-            '{"prompts": [': "ends before",
+            '{"prompts": [': "found the end",
         }.items():
             self.file("rows.json", notes)
             self.assertIn("rows.json", self.fails(cause, "sample", path).err)
@@ -165,6 +173,7 @@ class CommandLine(ProgramTest):
             out = self.succeeds(command, "--help")
             self.assertRegex(out, rf"(?s)^Usage: tokdraw {command}.*Examples:.*tokdraw {command}")
             self.assertEqual(self.succeeds("help", command), out)
+            self.assertTrue(command == "params" or out.count("\n") < 70)
 
     def test_the_help_examples_that_need_no_file_work(self):
         texts = "".join(self.succeeds(*w, "--help") for w in ([], ["sample"], ["run"], ["params"]))
@@ -175,7 +184,8 @@ class CommandLine(ProgramTest):
             self.assertTrue(subprocess.check_output(example, shell=True, cwd=ROOT, env=env))
 
     def test_the_manual_and_completion_have_every_flag(self):
-        flags = set(re.findall(r"^  --([a-z-]+)", self.succeeds("sample", "--help"), re.M))
+        flags = set(re.findall(r"^  --([a-z-]+)", self.succeeds("params", "--help"), re.M))
+        flags |= set(re.findall(r"^  --([a-z-]+)", self.succeeds("sample", "--help"), re.M))
         self.assertLessEqual({"row", "preset", "top-p", "dry-multiplier"}, flags)
         manual = self.succeeds("manual").replace("\\&", "").replace("\\-", "-")
         for text in (manual, *(self.succeeds("completion", s) for s in ("bash", "zsh", "fish"))):
@@ -199,7 +209,7 @@ class CommandLine(ProgramTest):
 
     def test_usage_errors(self):
         for words, cause in {
-            ("smaple",): "not a command",
+            ("smaple",): "not a command; did you mean sample?",
             ("sample", "--jsno"): "did you mean --json?",
             ("sample", "--row"): "needs a value",
             ("sample", "--top-k"): "needs a value",
@@ -216,6 +226,7 @@ class CommandLine(ProgramTest):
         self.assertIn("drew 0", self.succeeds("sample", "--", "--json", cwd=self.folder))
 
     def test_engine_commands_exist_or_say_how_to_get_them(self):
+        self.assertIn("generate", tokdraw("genrate").err)
         for command in ("generate", "serve"):
             done = tokdraw(command, "--help")
             self.assertIn("make engine" if done.returncode else "Usage:", done.err + done.out)

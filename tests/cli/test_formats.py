@@ -107,7 +107,7 @@ class Formats(ProgramTest):
                 safetensors(x=("F32", [2, 4], packed("f"))): "32 bytes",
                 safetensors(x=("F32", [-2, -3], packed("f"))): "shape",
                 safetensors(x=F32).replace(b"[0, 24]", b"[24, 0]"): "data_offsets",
-                safetensors(x=F32).replace(b'"x"', b"'x'"): "not JSON",
+                safetensors(x=F32).replace(b'"x"', b"'x'"): "bad JSON",
             }
         )
 
@@ -124,6 +124,7 @@ class Formats(ProgramTest):
             "# saved by numpy\n\n  1.5e0   -2.25 +0 # first\n-Inf .5 3.\n\n",
             "1.5,-2.25,0,\n,,,\n-Infinity, 0.5, 3",
             '"1.5","-2.25","0"\n"-inf","0.5","3"\n',
+            "1.5, -2.25, 0, # first\n########\n-inf, 0.5, 3\n",
             "sep=;\n1,5;-2,25;0\n-inf;0,5;3\n",
             "1,5\t-2,25\t0\n-inf\t0,5\t3\n",
             json.dumps(ROWS),
@@ -144,6 +145,8 @@ class Formats(ProgramTest):
             '"logit"\r\n"1.5"\r\n"-2.25"\r\n"0"',
         ]
         self.assert_read_as(ROWS[:1], [*columns, "1.5\r\r\n-2.25\r\r\n0\r\r\n"])
+        self.assert_read_as(ROWS[:1], ["####\n# Mine\n####\n\n1.5 #one\n-2.25\n## Two\n0\n\n"])
+        self.assert_read_as(ROWS[:1], ["1.5\n\n-2.25\n\n0\n", "1,500\t-2,25\t0", "1,500;-2,250;0"])
         self.assert_read_as([[-math.inf, 1]], ["-inf\n1\n"])
 
     def test_text_that_could_be_misread_is_refused(self):
@@ -157,13 +160,32 @@ class Formats(ProgramTest):
                 "1\t\t3": "missing",
                 "\t2\t3": "missing",
                 "1,5\n2,25\n": "decimal point",
+                "1,5\n2,25\n-0,5\n1,2E-05": "decimal point",
+                "1,5, 2,25": "decimal point",
+                "1\t-10,000\t2": 'line 1: the comma in "-10,000"',
+                "1.5;-10,000;2": "thousands",
+                "\n1\n2\n": "line 1: the column has a gap",
+                "logit\n\n1\n2\n3\n": "line 2: the column has a gap",
+                '""\n1\n2\n': "line 1: a number is missing",
+                "undefined\n1\n2\n": '"undefined"',
+                "1\n########\n2": "line 2: the column has a gap",
+                "########\n1\n2": "line 1: the column has a gap",
+                "1,########,2": '"########"',
+                "1,2,########": '"########"',
+                "########;1;2": '"########"',
+                "1 ######## 2": '"########"',
+                "1;#ЧИСЛО!;2;3": '"#ЧИСЛО!"',
+                "1\n#ЧИСЛО!\n2": '"#ЧИСЛО!"',
+                b"# caf\xe9\n1 2": "line 1 is not UTF-8",
+                npy([1, 2, 3], (3, 1)): "transpose",
+                "[[1], [2], [3]]": "transpose",
                 "1,5 2,25": '"5 2"',
                 "1.234,5;2": '"1.234,5"',
                 "id,logit\n0,1.5\n": '"id"',
                 "1.5x\n2\n": '"1.5x"',
                 "#N/A\n1\n#N/A\n2\n": '"#N/A"',
                 "NA\n1\n2\n": '"NA"',
-                "1\n2\n\n4\n": "line 4",
+                "1\n2\n\n4\n": "line 3",
                 "0x10 1": '"0x10"',
                 "tensor([1.0, ..., 2.0])": "left numbers out",
                 "[[1, 2], [3, 4]": "not closed",

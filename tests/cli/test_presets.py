@@ -4,7 +4,7 @@ import json
 import resource
 import struct
 
-from support import ProgramTest, ask, json_lines
+from support import ROOT, ProgramTest, ask, json_lines
 
 GGUF_CODES = {"B": 0, "h": 3, "I": 4, "i": 5, "f": 6, "Q": 10, "d": 12}
 
@@ -56,6 +56,18 @@ class Yaml(PresetTest):
             },
         )
 
+    def test_the_cases_that_python_reads_too(self):
+        for case in json.loads((ROOT / "tests/cli/yaml_cases.json").read_bytes()):
+            with self.subTest(case["yaml"]):
+                path = self.file("case.yaml", case["yaml"])
+                if "refused" in case:
+                    self.fails(case["refused"], "params", path)
+                    continue
+                report = self.report(path)
+                given = [s for s in report["settings"] if s["source"] == str(path)]
+                self.assertEqual({s["name"]: s["value"] for s in given}, case["means"])
+                self.assertEqual("twice" in str(report["warnings"]), case.get("twice", False))
+
     def test_anchors_and_merges(self):
         self.assert_means(
             "top_k: &base {override: 3, force: false}\n"
@@ -91,7 +103,6 @@ class Yaml(PresetTest):
         chain = "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in range(100))
         for text, cause in {
             "top_k: 1\n  top_p: 1\n": "line 2",
-            "top_k: 1\ntop_k: 2\n": "twice",
             "top_k:\n\toverride: 1\n": "tabs",
             "top_k:\u00a01\ntop_p: 1\n": "no-break",
             "top_k: *none\n": "*none",
@@ -100,7 +111,7 @@ class Yaml(PresetTest):
             "<<: 3\n": "mappings",
             "top_k: 1\n---\ntop_k: 2\n": "several",
             "# only a comment\n": "no settings",
-            b"stop: \xff\n": "UTF-8",
+            b"a: 1\r\nstop: \xff\n": "line 2 is not UTF-8",
             "stop: " + "[" * 100_000: "limit of 64",
             "a0: &a0 x\n" + chain: "limit of 64",
             f"a0: &a0 {'x' * 1000}\n" + laughs: "limit of 16 MiB",
@@ -154,6 +165,18 @@ class Report(PresetTest):
         self.assertRegex(out, r"top_k +5 +from command line\n")
         self.assertIn("Stages: top_k, then temperature\n", out)
         self.assertRegex(out, r"Warnings:\n.*odd")
+
+    def test_json_means_the_same_at_every_door(self):
+        text = '{"top_k": 1, /* mine */ "top_k": 2, "top_p": .5, "p_less": True,}'
+        wanted = {"top_k": 2, "top_p": 0.5, "p_less": True}
+        for words in (["--params", text], [self.file("a.json", text)]):
+            self.assertEqual(self.settings(*words), wanted)
+            self.assertIn("top_k is given twice", str(self.report(*words)["warnings"]))
+        line = f'{{"logits": [0, 0, -1,], "probs": True, "params": {text},}}'
+        (reply,) = json_lines(self.succeeds("run", "--seed", 1, stdin=line))
+        self.assertIn("top_k is given twice", str(reply["warnings"]))
+        plain = ask(logits=[0, 0, -1], probs=True, params={**wanted, "seed": 1})
+        self.assertEqual(reply["steps"], plain["steps"])
 
     def test_later_sources_win(self):
         first = self.file("a.json", '{"top_k": 1, "min_keep": 1, "max_tokens": 1, "seed": 1}')

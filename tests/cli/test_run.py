@@ -28,9 +28,9 @@ class Lines(ProgramTest):
 
     def test_a_broken_line_fails_alone(self):
         broken = {
-            b'{"logits": [1, 2': "ends before",
+            b'{"logits": [1, 2': "found the end",
             b'{"logits": [1,, 2]}': "column 15",
-            b'{"logits": [01]}': "not JSON",
+            b'{"logits": [1 2]}': "bad JSON",
             b"{'logits': [1]}": "double quotes",
             b'{"id": "\xff", "logits": [1]}': "UTF-8",
             b'{"id": "\\x", "logits": [1]}': "escape",
@@ -54,7 +54,7 @@ class Lines(ProgramTest):
         self.assertNotIn("\r", out)
 
     def test_any_id_is_echoed_also_with_an_error(self):
-        ids = [None, 2**70, -0.5, 'a\0"b\\, :€', {"a": [1, {"b": "]}"}]}, True, []]
+        ids = [None, 2**70 + 1, -0.5, 'a\0"b\\, :€', {"a": [1, {"b": "]}"}]}, True, []]
         for logits in ([0], ["nan"]):
             replies = ask_all([{"logits": logits, "id": value} for value in ids])
             self.assertEqual([reply["id"] for reply in replies], ids)
@@ -86,6 +86,8 @@ class Lines(ProgramTest):
             ({"vocab_size": 3}, "vocab_size"),
             ({"allowed": [0, 1]}, "allowed"),
             ({"allowed": [[2]]}, "allowed"),
+            ({"queries": [[2]]}, "queries"),
+            ({"drops_first_space": 1}, "drops_first_space"),
             ({"probs": "yes"}, "probs"),
             ({"preset": str(self.folder)}, "directory"),
             ({"dialect": 3}, "dialect"),
@@ -170,6 +172,22 @@ class Steps(ProgramTest):
         self.assertEqual((reply["tokens"], reply["stop_reason"]), ([0, 1], 1))
         reply = ask(logits=[0], params={"max_tokens": 0})
         self.assertEqual((reply["tokens"], reply["finish_reason"]), ([], "length"))
+
+    def test_queries_are_scored_with_or_without_a_step(self):
+        rows = [[0, math.log(3)], [0, 0], [0, 0]]
+        for most in (0, 1, 3):
+            reply = ask(logits=rows, queries=[[1, 0], [1]], params={"max_tokens": most})
+            scores = [[(i, round(math.exp(p), 5)) for i, p in step] for step in reply["queries"]]
+            self.assertEqual(scores, [[(1, 0.75), (0, 0.25)], [(1, 0.5)]])
+            self.assertEqual(len(reply["tokens"]), most)
+
+    def test_a_decoder_may_drop_the_first_space(self):
+        request = {"logits": [1, 0], "vocab": [" no", "x"], "steps": 2, "params": GREEDY}
+        self.assertEqual(ask(**request)["text"], " no no")
+        self.assertEqual(ask(**request, drops_first_space=True)["text"], "no no")
+
+    def test_a_column_for_a_row_warns(self):
+        self.assertIn("transpose", ask(logits=[[1], [2]])["warnings"][0])
 
     def test_output_resumes_a_generation(self):
         request = {"logits": [0] * 5, "vocab": list("abcde"), "params": {"seed": 3}, "prompt": [1]}

@@ -1,7 +1,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main_[a-z]*\\.c$")
 add_library(fuzz_targets OBJECT ${sources})
-target_link_libraries(fuzz_targets PUBLIC test_support tokdraw_cli)
+find_library(JANSSON_LIBRARY jansson REQUIRED)
+target_link_libraries(fuzz_targets PUBLIC test_support tokdraw_cli ${JANSSON_LIBRARY})
 target_link_options(fuzz_targets INTERFACE LINKER:--wrap=fopen) # for serve_as_any_file
 if(TARGET tokdraw_engine)
   target_link_libraries(fuzz_targets PUBLIC tokdraw_engine)

@@ -18,13 +18,13 @@ CORPUS_BYTES = 40_000  # for each target
 # The words of a target's dictionary are the string literals in these sources.
 SETTINGS = ["src/params/*.c"]
 SOURCES = {
-    "npy": ["programs/formats/npy.c", "programs/formats/tensor.c"],
-    "safetensors": ["programs/formats/safetensors.c", "programs/formats/tensor.c"],
-    "numbers": ["programs/formats/li*.c", "programs/formats/number.c"],
-    "preset": [*SETTINGS, "programs/formats/yaml_json.c"],
+    "npy": ["programs/formats/tensors.c"],
+    "safetensors": ["programs/formats/tensors.c"],
+    "numbers": ["programs/formats/logits.c", "programs/formats/numbers.c"],
+    "preset": [*SETTINGS, "programs/formats/yaml.c"],
     "gguf": SETTINGS,
     "values": SETTINGS,
-    "run": [*SETTINGS, "programs/cli/run_job.c"],
+    "run": [*SETTINGS, "programs/cli/run_request.c"],
     "server": ["src/params/table.c", "programs/server/*.c"],
 }
 EDGES = "2147483648 4294967296 9223372036854775807 18446744073709551615 1e308 1e-320 3e38 1e-45 -1"

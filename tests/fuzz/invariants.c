@@ -1,9 +1,9 @@
 #include "fuzz/invariants.h"
 
-#include "formats/span.h"
-#include "formats/text.h"
+#include "formats/value.h"
 #include "support/check.h"
 #include "support/generation.h"
+#include "text/utf8.h"
 
 #include <jansson.h>
 #include <math.h>
@@ -11,11 +11,19 @@
 enum { VOCAB_SIZE = 12, STEPS = 4 };
 
 void expect_utf8(const char *text, size_t length) {
-    uint32_t code_point;
-    for (size_t at = 0, size; at < length; at += size) {
-        size = text_decode(text + at, length - at, &code_point);
-        if (!size) fail_msg("not UTF-8 at byte %zu of: %.*s", at, (int)length, text);
-    }
+    if (!tkd_is_utf8((tkd_span){text, length})) fail_msg("not UTF-8: %.*s", (int)length, text);
+}
+
+/* jansson is the judge, as it is strict and not ours. JSON allows two things that it cannot hold.
+ */
+void expect_one_line_of_json(const char *text) {
+    json_error_t fault;
+    json_t *parsed = json_loads(text, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &fault);
+    if (!parsed && json_error_code(&fault) != json_error_numeric_overflow &&
+        json_error_code(&fault) != json_error_null_byte_in_key)
+        fail_msg("%s: %s", fault.text, text);
+    json_decref(parsed);
+    assert_null(strpbrk(text, "\r\n"));
 }
 
 void expect_refusal(const tokdraw_error *error) {
@@ -80,11 +88,14 @@ static tokdraw_params *plain_params(const char *report) {
     json_decref(parsed);
 
     tokdraw_error error;
-    span whole;
-    assert_true(span_parse(report, strlen(report), &whole, &error));
-    span json = span_get(whole, "params");
+    tkd_arena arena;
+    tkd_value whole;
+    tkd_arena_init(&arena);
+    assert_true(value_split(tkd_span_of(report), &arena, &whole, &error));
+    tkd_span json = tkd_text_of(tkd_get(&whole, "params"));
+    tkd_arena_release(&arena);
     tokdraw_params *params = tokdraw_params_new(NULL, NULL);
-    if (tokdraw_params_set_json(params, NULL, json.start, json.length, &error) != TOKDRAW_OK) {
+    if (tokdraw_params_set_json(params, NULL, json.bytes, json.length, &error) != TOKDRAW_OK) {
         fail_msg("%s: %s", error.message, report);
     }
     return params;

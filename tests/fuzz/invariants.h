@@ -5,6 +5,7 @@
 #include "tokdraw.h"
 
 void expect_utf8(const char *text, size_t length);
+void expect_one_line_of_json(const char *text);
 
 /* A refusal has a code and a message, and no small input runs out of memory. */
 void expect_refusal(const tokdraw_error *error);

@@ -18,7 +18,10 @@ static void touch(const logits_table *table) {
 static void parse(const char *bytes, size_t length, const char *tensor) {
     logits_table table = {0};
     tokdraw_error error = {0};
-    if (!logits_parse(bytes, length, tensor, &table, &error)) {
+    serve_as_any_file(&(fuzz_input){bytes, length});
+    bool ok = logits_read("logits", tensor, &table, &error);
+    serve_as_any_file(NULL);
+    if (!ok) {
         expect_refusal(&error);
         return;
     }

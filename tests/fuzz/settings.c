@@ -1,7 +1,6 @@
 /* Settings, as preset files and as values. */
 #include "fuzz/targets.h"
 
-#include "formats/gguf.h"
 #include "formats/preset.h"
 #include "fuzz/invariants.h"
 #include "support/check.h"
@@ -54,7 +53,7 @@ void fuzz_preset(fuzz_input input) {
 }
 
 void fuzz_gguf(fuzz_input input) {
-    char *file = input_after(GGUF_MAGIC, 4, input);
+    char *file = input_after("GGUF", 4, input);
     tokdraw_params *params = tokdraw_params_new(NULL, NULL);
     read_and_load(params, "a.gguf", (fuzz_input){file, 4 + input.length});
     tokdraw_params_free(params);

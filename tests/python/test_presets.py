@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import gguf
 import pytest
@@ -39,6 +40,30 @@ def test_a_mapping_is_a_preset_and_keywords_override_it():
     assert (report["dialect"], report["params"]["temperature"]) == ("ollama", 2)
 
 
+CASES = json.loads((Path(__file__).parents[1] / "cli" / "yaml_cases.json").read_bytes())
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["yaml"][:20])
+def test_yaml_means_what_it_means_to_the_program(tmp_path, case):
+    path = tmp_path / "case.yaml"
+    path.write_text(case["yaml"], "utf-8")
+    if "refused" in case:
+        with pytest.raises(tokdraw.Error, match=case["refused"]):
+            tokdraw.Params(preset=path).report()
+        return
+    report = tokdraw.Params(preset=path).report()
+    given = {s["name"]: s["value"] for s in report["settings"] if s["source"] == str(path)}
+    assert given == case["means"]
+    assert ("twice" in str(report["warnings"])) == case.get("twice", False)
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.yaml"])
+def test_one_stray_byte_is_refused_with_its_line(tmp_path, name):
+    (tmp_path / name).write_bytes('\ufeff{"stop": ["日本"],\r\n"a": "'.encode() + b'\xe9"}')
+    with pytest.raises(tokdraw.BadInputError, match=r"line 2 .*save the file as UTF-8"):
+        load(tmp_path / name)
+
+
 def write_gguf(path, sampling):
     writer = gguf.GGUFWriter(path, "llama")
     if sampling:
@@ -70,11 +95,10 @@ EXPLOSION += "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
     ("text", "error", "message"),
     [
         ("top_k: [1", tokdraw.BadInputError, "line 1"),
-        ("top_k: 1\ntop_k: 2", tokdraw.BadInputError, "line 2.*twice"),
         ("top_k: 1\n---\ntop_k: 2", tokdraw.BadInputError, "2 documents"),
         ("# nothing", tokdraw.BadInputError, "0 documents"),
         ("top_k: !!python/name:len", tokdraw.BadInputError, "python/name"),
-        ("a: &a [*a]", tokdraw.BadInputError, "Circular"),
+        ("a: &a [*a]", tokdraw.LimitError, "holds itself"),
         ("a: " + "[" * 2000, tokdraw.LimitError, "nested"),
         (EXPLOSION, tokdraw.LimitError, "16 MiB"),
         (" " * (17 << 20), tokdraw.LimitError, "16 MiB"),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -10,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .._core import BadInputError
+from .._presets import decode_text
 from . import LabError
 
 Params = dict[str, Any]
@@ -26,16 +27,10 @@ class Prompt:
 
 
 def decode(data: bytes, path: Path) -> str:
-    """UTF-8, or UTF-16 with its byte order mark; every kind of line end becomes a newline."""
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise LabError(f"{path}:{line}: this is not UTF-8; save the file as UTF-8") from error
-    if "\0" in text:
-        raise LabError(f"{path}: this is not UTF-8 text; save the file as UTF-8")
-    return re.sub("\r\n?", "\n", text)
+        return decode_text(str(path), data)
+    except BadInputError as error:
+        raise LabError(str(error)) from None
 
 
 def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-#include "cli/floor.h"
+#include "cli/baseline.h"
 
 #include <math.h>
 
@@ -39,7 +39,7 @@ __attribute__((target("avx512bw"))) static float maximum_avx512(const void *row,
 }
 #endif
 
-float floor_maximum(const void *row, tokdraw_dtype dtype, size_t count) {
+float baseline_maximum(const void *row, tokdraw_dtype dtype, size_t count) {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx512bw")) return maximum_avx512(row, dtype, count);
     if (__builtin_cpu_supports("avx2")) return maximum_avx2(row, dtype, count);
