@@ -65,7 +65,7 @@ const char *cli_flag_value(const tokdraw_param_info *info);
 /* The parameter of a name or synonym. NULL for a name that only a dialect has, or none. */
 const tokdraw_param_info *cli_find_param(const char *name);
 
-/* One letter added, dropped or changed, or two swapped. */
+/* At most one letter added, dropped or changed, or two swapped. */
 bool cli_is_near(const char *typed, const char *meant);
 
 #endif

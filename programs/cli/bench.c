@@ -1,5 +1,4 @@
 #include "cli/args.h"
-#include "cli/baseline.h"
 #include "cli/clock.h"
 #include "cli/draw.h"
 #include "cli/input.h"
@@ -9,7 +8,7 @@
 #include <math.h>
 
 enum { SYNTHETIC_SIZE = 128256, MAX_SYNTHETIC_SIZE = 1 << 22, HISTORY = 1024, MAX_ROWS = 6 };
-enum { DEFAULT_ROUNDS = 200, MAX_ROUNDS = 1000000 };
+enum { SYNTHETIC_ROWS = 2, DEFAULT_ROUNDS = 200, MAX_ROUNDS = 1000000 };
 
 typedef struct setting {
     const char *label, *json; /* NULL JSON stands for the command line's settings */
@@ -28,12 +27,6 @@ static const setting usual_settings[] = {
     {0}};
 static const setting given_settings[] = {{"the settings given", NULL, false}, {0}};
 
-static const struct {
-    const char *label;
-    double exponent;
-} synthetic_rows[] = {{"peaked", 2.0}, {"flat", 1.1}};
-enum { SYNTHETIC_ROWS = sizeof synthetic_rows / sizeof *synthetic_rows };
-
 typedef struct bench {
     const cli_args *args;
     cli_input input;
@@ -41,6 +34,52 @@ typedef struct bench {
     size_t rounds;
     double *times, *baseline_times;
 } bench;
+
+/* The baseline is the least that any sampler must do: one vector maximum over the row. A 16-bit row
+ * is read as integers, which skips the widening. Independent lanes let the compiler vectorise
+ * without reordering anything, and there are enough of them to hide each maximum's latency. */
+enum { LANES = 64 };
+
+#define INLINE static inline __attribute__((always_inline))
+
+#define DEFINE_MAXIMUM(name, type, lowest)                                                         \
+    INLINE float name(const type values[], size_t count) {                                         \
+        type lanes[LANES], best = lowest;                                                          \
+        for (size_t i = 0; i < LANES; i++) lanes[i] = lowest;                                      \
+        for (; count >= LANES; count -= LANES, values += LANES)                                    \
+            for (size_t i = 0; i < LANES; i++)                                                     \
+                lanes[i] = (type)(lanes[i] > values[i] ? lanes[i] : values[i]);                    \
+        for (size_t i = 0; i < LANES; i++) best = (type)(best > lanes[i] ? best : lanes[i]);       \
+        for (size_t i = 0; i < count; i++) best = (type)(best > values[i] ? best : values[i]);     \
+        return (float)best;                                                                        \
+    }
+
+DEFINE_MAXIMUM(maximum_f32, float, -INFINITY)
+DEFINE_MAXIMUM(maximum_i16, int16_t, INT16_MIN)
+
+INLINE float maximum(const void *row, tokdraw_dtype dtype, size_t count) {
+    return dtype == TOKDRAW_F32 ? maximum_f32(row, count) : maximum_i16(row, count);
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static float maximum_avx2(const void *row, tokdraw_dtype dtype,
+                                                          size_t count) {
+    return maximum(row, dtype, count);
+}
+
+__attribute__((target("avx512bw"))) static float maximum_avx512(const void *row,
+                                                                tokdraw_dtype dtype, size_t count) {
+    return maximum(row, dtype, count);
+}
+#endif
+
+static float baseline_maximum(const void *row, tokdraw_dtype dtype, size_t count) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512bw")) return maximum_avx512(row, dtype, count);
+    if (__builtin_cpu_supports("avx2")) return maximum_avx2(row, dtype, count);
+#endif
+    return maximum(row, dtype, count);
+}
 
 static size_t next_below(uint64_t *state, size_t bound) {
     *state = *state * UINT64_C(6364136223846793005) + 1;
@@ -68,8 +107,8 @@ static bool make_synthetic(const cli_args *args, cli_input *input, tokdraw_error
     input->file.logits = (logits_table){data, TOKDRAW_F32, SYNTHETIC_ROWS, size};
     input->file.prompts = calloc(SYNTHETIC_ROWS, sizeof *input->file.prompts);
     if (!data || !input->file.prompts) return FAIL_MEMORY(error);
-    for (size_t row = 0; row < SYNTHETIC_ROWS; row++)
-        fill_zipf(data + row * size, size, synthetic_rows[row].exponent);
+    fill_zipf(data, size, 2.0);        /* peaked */
+    fill_zipf(data + size, size, 1.1); /* flat */
     input->end_row = SYNTHETIC_ROWS;
     spec.token_count = size;
     input->file.vocab = tokdraw_vocab_new(&spec, error);
@@ -133,7 +172,7 @@ static void show_line(const bench *work, const char *label, size_t row) {
     if (cli_operand(work->args, 0))
         printf("%-6zu", row);
     else
-        printf("%-6s", synthetic_rows[row].label);
+        printf("%-6s", row ? "flat" : "peaked");
     printf(" | %8.1f | %8.1f | %7.1f |\n", time, baseline_time, time / fmax(baseline_time, 1e-3));
 }
 

@@ -37,6 +37,22 @@ tokdraw_sequence_info draw_info(const tokdraw_sequence *sequence) {
     return info;
 }
 
+tkd_span draw_text_of(const tokdraw_vocab *vocab, int32_t token) {
+    size_t length;
+    const char *bytes = tokdraw_vocab_text(vocab, token, &length);
+    return (tkd_span){bytes, length};
+}
+
+static int by_rank(const void *left, const void *right) {
+    const tokdraw_logprob *a = left, *b = right;
+    if (a->logprob != b->logprob) return a->logprob > b->logprob ? -1 : 1;
+    return (a->token > b->token) - (a->token < b->token);
+}
+
+void draw_rank(tokdraw_logprob *tokens, size_t count) {
+    qsort(tokens, count, sizeof *tokens, by_rank);
+}
+
 bool draw_fail_in_row(tokdraw_error *error, size_t row) {
     if (error->code == TOKDRAW_NAN_LOGITS || error->code == TOKDRAW_NO_TOKEN_ALLOWED) return false;
     return FAIL_IN(error, "row %zu", row);

@@ -16,6 +16,10 @@ bool draw_set_queries(tokdraw_request *request, const int32_t *ids, size_t count
 bool draw_one(tokdraw_context *context, const logits_table *logits, const tokdraw_request *request,
               tokdraw_result *result, tokdraw_error *error);
 tokdraw_sequence_info draw_info(const tokdraw_sequence *sequence);
+tkd_span draw_text_of(const tokdraw_vocab *vocab, int32_t token);
+
+/* Sorts best first, and equals by their ids. */
+void draw_rank(tokdraw_logprob *tokens, size_t count);
 
 /* Makes the message name the row, which the library does for a fault of the logits. Returns false.
  */

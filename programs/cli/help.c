@@ -9,22 +9,14 @@ enum { WIDTH = 80, HELP_COLUMN = 28 };
 
 const char help_tagline[] = "turn a language model's logits into its next token";
 
-const char help_examples[] =
+static const char help_examples[] =
     "echo 2.0 1.5 0.3 -1 | tokdraw sample --top-p 0.9 --seed 7\n"
     "tokdraw sample logits.npy --temperature 0.8 --min-p 0.05\n"
     "tokdraw sample logits.safetensors --preset generation_config.json --json\n"
     "tokdraw params Modelfile\n";
 
-const char *const help_environment[][2] = {
-    {"TOKDRAW_ISA",
-     "Force an instruction set: scalar, avx2, avx512 or neon. Tokens do not change."},
-    {NULL, NULL}};
-
-const char *const help_exit_statuses[][2] = {
-    {"0", "Everything succeeded."},
-    {"1", "A file, setting, row or request was refused, or the output could not be written."},
-    {"2", "The command line could not be understood."},
-    {NULL, NULL}};
+const char help_for_isa[] =
+    "Force an instruction set: scalar, avx2, avx512 or neon. Tokens do not change.";
 
 /* Continues a line at `column`. A newline in the text starts a paragraph. */
 static void wrap(const char *text, int column, int indent) {
@@ -122,8 +114,7 @@ void help_overview(void) {
         define(printf("  %s", (*command)->name), 15, (*command)->summary);
     show_examples(help_examples);
     puts("\nEnvironment:");
-    for (size_t i = 0; help_environment[i][0]; i++)
-        define(printf("  %s", help_environment[i][0]), 15, help_environment[i][1]);
+    define(printf("  TOKDRAW_ISA"), 15, help_for_isa);
     puts("\n`tokdraw COMMAND --help` lists a command's options; those of `params` include\n"
          "every sampling parameter.\n"
          "`tokdraw --version` prints the version.");

@@ -9,9 +9,7 @@ extern const cli_command *const cli_commands[];
 
 extern const cli_command manual_command, completion_command;
 
-extern const char help_tagline[], help_examples[];
-/* Each {name, meaning}, ending with a NULL name. */
-extern const char *const help_environment[][2], *const help_exit_statuses[][2];
+extern const char help_tagline[], help_for_isa[];
 
 void help_overview(void);
 void help_command(const cli_command *command);

@@ -68,14 +68,6 @@ static void put_params(void) {
     }
 }
 
-static void put_terms(const char *heading, const char *const terms[][2]) {
-    printf(".SH \"%s\"\n", heading);
-    for (size_t i = 0; terms[i][0]; i++) {
-        printf(".TP\n.B %s\n", terms[i][0]);
-        put_text(terms[i][1]);
-    }
-}
-
 static int run(const cli_args *args) {
     (void)args;
     printf(".TH TOKDRAW 1 \"\" \"tokdraw %s\" \"User Commands\"\n.nh\n.ad l\n.SH NAME\ntokdraw \\- "
@@ -86,8 +78,10 @@ static int run(const cli_args *args) {
     for (const cli_command *const *command = cli_commands; *command; command++)
         put_command(*command);
     put_params();
-    put_terms("ENVIRONMENT", help_environment);
-    put_terms("EXIT STATUS", help_exit_statuses);
+    printf(".SH ENVIRONMENT\n.TP\n.B TOKDRAW_ISA\n%s\n", help_for_isa);
+    puts(".SH \"EXIT STATUS\"\n.TP\n.B 0\nEverything succeeded.\n.TP\n.B 1\n"
+         "A file, setting, row or request was refused, or the output could not be written.\n"
+         ".TP\n.B 2\nThe command line could not be understood.");
     return CLI_SUCCESS;
 }
 

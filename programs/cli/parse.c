@@ -42,7 +42,7 @@ bool cli_is_near(const char *typed, const char *meant) {
     const char *a = typed, *b = meant;
     while (*a && tkd_fold(*a) == tkd_fold(*b)) a++, b++;
     if ((*a && same_name(a + 1, b)) || (*b && same_name(a, b + 1))) return true;
-    if (!*a || !*b) return false;
+    if (!*a || !*b) return *a == *b;
     return same_name(a + 1, b + 1) || (a[0] == b[1] && a[1] == b[0] && same_name(a + 2, b + 2));
 }
 

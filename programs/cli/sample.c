@@ -25,14 +25,8 @@ typedef struct sampling {
     double microseconds;
 } sampling;
 
-static tkd_span text_of(const sampling *work, int32_t token) {
-    tkd_span text;
-    text.bytes = tokdraw_vocab_text(work->input.file.vocab, token, &text.length);
-    return text;
-}
-
 static void show_token(const sampling *work, int32_t token, int id_width, const char *after) {
-    tkd_span text = text_of(work, token);
+    tkd_span text = draw_text_of(work->input.file.vocab, token);
     printf("%*d%s", id_width, token, text.length ? " " : "");
     if (text.length) file_put_text(stdout, text, TKD_AS_QUOTED);
     fputs(after, stdout);
@@ -90,7 +84,8 @@ static void show_row(const sampling *work) {
 static void write_token(tkd_buffer *out, const sampling *work, int32_t token) {
     tkd_json_integer(out, "token", token);
     tkd_json_float(out, "prob", work->request.probs[token]);
-    if (text_of(work, token).length) tkd_json_text(out, "text", text_of(work, token));
+    tkd_span text = draw_text_of(work->input.file.vocab, token);
+    if (text.length) tkd_json_text(out, "text", text);
 }
 
 static void write_draw(tkd_buffer *out, const sampling *work) {
@@ -142,12 +137,6 @@ static bool set_up(const cli_args *args, sampling *work, tokdraw_error *error) {
                       : FAIL_MEMORY(error);
 }
 
-static int by_rank(const void *left, const void *right) {
-    const tokdraw_logprob *a = left, *b = right;
-    if (a->logprob != b->logprob) return a->logprob > b->logprob ? -1 : 1;
-    return (a->token > b->token) - (a->token < b->token);
-}
-
 static bool draw(sampling *work, tokdraw_sequence *sequence, tokdraw_error *error) {
     const recording *file = &work->input.file;
     const tokdraw_request *request = &work->request;
@@ -169,7 +158,7 @@ static bool draw(sampling *work, tokdraw_sequence *sequence, tokdraw_error *erro
     for (size_t id = 0; work->shown && id < tokdraw_vocab_size(file->vocab); id++)
         if (isfinite(request->logprobs[id]))
             work->best[count++] = (tokdraw_logprob){(int32_t)id, request->logprobs[id]};
-    qsort(work->best, count, sizeof *work->best, by_rank);
+    draw_rank(work->best, count);
     work->best_count = count < work->shown ? count : work->shown;
     return tokdraw_accept(sequence, work->result.token, &work->result, error) == TOKDRAW_OK;
 }

@@ -9,6 +9,7 @@
 #include "engine/prompt.h"
 #endif
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -64,7 +65,7 @@ static bool show(explainer *self, const explain_subject *subject, tokdraw_error 
         done = explanation_write_json(&explained, error);
     } else if (done) {
         if (self->written++) putchar('\n');
-        explanation_write_text(stdout, &explained, self->style);
+        explanation_write_text(&explained, self->style);
     }
     explanation_free(&explained);
     return done;

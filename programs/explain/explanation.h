@@ -4,8 +4,6 @@
 
 #include "formats/recording.h"
 
-#include <stdio.h>
-
 enum { EXPLAIN_MOVES = 3 };
 
 /* The row to explain. All of it is borrowed. */
@@ -43,12 +41,13 @@ typedef struct explained_token {
 typedef struct explanation {
     const explain_subject *subject;
     explained_step *steps; /* the input, then each edit and stage */
-    size_t step_count;
+    size_t step_count, step_capacity;
     /* The best before, the best after, and the one drawn, in the order of their ranks. */
     explained_token *tokens;
     size_t token_count;
     int32_t drawn;
     uint64_t seed;
+    tkd_arena arena;
 } explanation;
 
 /* Lists the `top` best tokens. Free it also after a failure. */
@@ -62,7 +61,7 @@ typedef struct explain_style {
 } explain_style;
 
 /* For a reader, in 80 columns. */
-void explanation_write_text(FILE *out, const explanation *explained, explain_style style);
+void explanation_write_text(const explanation *explained, explain_style style);
 
 /* For a program, on one line. */
 bool explanation_write_json(const explanation *explained, tokdraw_error *error);

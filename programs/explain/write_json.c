@@ -11,11 +11,9 @@ static void write_text_or_null(tkd_buffer *out, const char *key, tkd_span text) 
 
 /* Leaves the object open. */
 static void begin_move(tkd_buffer *out, const explanation *explained, const token_move *move) {
-    tkd_span text;
-    text.bytes = tokdraw_vocab_text(explained->subject->vocab, move->token, &text.length);
     tkd_json_raw(out, NULL, "{");
     tkd_json_integer(out, "token", move->token);
-    write_text_or_null(out, "text", text);
+    write_text_or_null(out, "text", draw_text_of(explained->subject->vocab, move->token));
     tkd_json_float(out, "before", (float)exp((double)move->before));
     tkd_json_float(out, "after", (float)exp((double)move->after));
 }

@@ -2,12 +2,13 @@
 
 #include "explanation.h"
 
+#include "cli/draw.h"
 #include "text/utf8.h"
-#include "text/writer.h"
 
 #include <inttypes.h>
 #include <locale.h>
 #include <math.h>
+#include <stdio.h>
 #include <wchar.h>
 
 enum { PAGE_COLUMNS = 80, TOKEN_COLUMNS = 17, BAR_COLUMNS = 16, NAME_COLUMNS = 22 };
@@ -17,7 +18,6 @@ static const char PLAIN[] = "0", BOLD[] = "1", FAINT[] = "2", RED[] = "31", GREE
                   YELLOW[] = "33", BLUE[] = "34";
 
 typedef struct page {
-    FILE *out;
     const explanation *explained;
     explain_style style;
 } page;
@@ -63,8 +63,7 @@ static label fit(tkd_span text, int columns, bool keep_end) {
 }
 
 static label label_of(const page *to, int32_t token) {
-    tkd_span text;
-    text.bytes = tokdraw_vocab_text(to->explained->subject->vocab, token, &text.length);
+    tkd_span text = draw_text_of(to->explained->subject->vocab, token);
     if (text.length) return fit(text, TOKEN_COLUMNS, false);
     label id;
     id.columns = snprintf(id.text, sizeof id.text, "#%" PRId32, token);
@@ -72,12 +71,12 @@ static label label_of(const page *to, int32_t token) {
 }
 
 static void ink(const page *to, const char *code) {
-    if (to->style.colour) fprintf(to->out, "\033[%sm", code);
+    if (to->style.colour) printf("\033[%sm", code);
 }
 
 static void write_in(const page *to, const char *code, const char *text) {
     ink(to, code);
-    fputs(text, to->out);
+    fputs(text, stdout);
     ink(to, PLAIN);
 }
 
@@ -110,14 +109,13 @@ static words change_of(const explained_step *step) {
 static void write_heading(const page *to) {
     const explain_subject *subject = to->explained->subject;
     ink(to, BOLD);
-    int used = subject->logits.rows > 1 ? fprintf(to->out, "Row %zu", subject->row)
-                                        : fprintf(to->out, "Next token");
+    int used = subject->logits.rows > 1 ? printf("Row %zu", subject->row) : printf("Next token");
     if (subject->prompt.text.length) {
-        used += fprintf(to->out, ", after ");
-        fputs(fit(subject->prompt.text, PAGE_COLUMNS - used, true).text, to->out);
+        used += printf(", after ");
+        fputs(fit(subject->prompt.text, PAGE_COLUMNS - used, true).text, stdout);
     }
     ink(to, PLAIN);
-    fputs("\n\n", to->out);
+    fputs("\n\n", stdout);
 }
 
 /* As many of a step's largest moves as fit on a line. */
@@ -132,10 +130,10 @@ static void write_moves(const page *to, const explained_step *step) {
                 snprintf(figures, sizeof figures, " %s -> %s", chance(move->before).text,
                          chance(move->after).text);
         if (used > PAGE_COLUMNS) break;
-        fprintf(to->out, "   %s%s", token.text, figures);
+        printf("   %s%s", token.text, figures);
     }
     ink(to, PLAIN);
-    fputc('\n', to->out);
+    putchar('\n');
 }
 
 static const char *why_idle(const explained_step *step) {
@@ -147,18 +145,18 @@ static const char *why_idle(const explained_step *step) {
 
 static void write_step(const page *to, const explained_step *step) {
     if (strlen(step->name) > NAME_COLUMNS)
-        fprintf(to->out, "%s\n%*s ", step->name, NAME_COLUMNS, "");
+        printf("%s\n%*s ", step->name, NAME_COLUMNS, "");
     else
-        fprintf(to->out, "%-*s ", NAME_COLUMNS, step->name);
+        printf("%-*s ", NAME_COLUMNS, step->name);
     if (step->idle) {
         write_in(to, YELLOW, "did nothing");
-        fputc('\n', to->out);
+        putchar('\n');
         write_in(to, FAINT, why_idle(step));
         return;
     }
     words change = step->kind == TOKDRAW_TRACE_INPUT ? (words){""} : change_of(step);
-    fprintf(to->out, "%-16s %12zu %11s %9.3f\n", change.text, step->survivors,
-            percent(step->mass_left).text, step->entropy);
+    printf("%-16s %12zu %11s %9.3f\n", change.text, step->survivors, percent(step->mass_left).text,
+           step->entropy);
     if (step->move_count) write_moves(to, step);
     if (strcmp(step->name, "temperature") == 0 && step->survivors < step[-1].survivors)
         write_in(to, YELLOW,
@@ -166,27 +164,25 @@ static void write_step(const page *to, const explained_step *step) {
 }
 
 static void write_steps(const page *to) {
-    ink(to, BOLD);
-    fprintf(to->out, "%-*s %-16s %12s %11s %9s", NAME_COLUMNS, "step", "what it did", "tokens left",
-            "mass left", "entropy");
-    ink(to, PLAIN);
-    fputc('\n', to->out);
+    write_in(to, BOLD,
+             "step                   what it did       tokens left   mass left   entropy");
+    putchar('\n');
     for (size_t i = 0; i < to->explained->step_count; i++) write_step(to, &to->explained->steps[i]);
     if (to->explained->step_count == 1)
-        fputs("No edit or stage applies, so this is the plain softmax.\n", to->out);
-    fputc('\n', to->out);
+        fputs("No edit or stage applies, so this is the plain softmax.\n", stdout);
+    putchar('\n');
 }
 
 /* Returns the columns that it took. */
 static int write_bar(const page *to, const char *colour, float logprob, float greatest) {
     static const char *const parts[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
     int eighths = (int)lround(8 * BAR_COLUMNS * exp((double)logprob - greatest));
-    fprintf(to->out, " %6s", chance(logprob).text);
+    printf(" %6s", chance(logprob).text);
     if (eighths == 0) return 0;
-    fputc(' ', to->out);
+    putchar(' ');
     ink(to, colour);
-    for (int i = 0; i < eighths / 8; i++) fputs(to->style.unicode ? "█" : "#", to->out);
-    if (eighths % 8) fputs(to->style.unicode ? parts[eighths % 8] : ":", to->out);
+    for (int i = 0; i < eighths / 8; i++) fputs(to->style.unicode ? "█" : "#", stdout);
+    if (eighths % 8) fputs(to->style.unicode ? parts[eighths % 8] : ":", stdout);
     ink(to, PLAIN);
     return 1 + (eighths + 7) / 8;
 }
@@ -195,21 +191,21 @@ static void write_token(const page *to, const explained_token *token, float grea
     const token_move *move = &token->move;
     label name = label_of(to, move->token);
     bool drawn = move->token == to->explained->drawn;
-    fprintf(to->out, "%7zu %c ", token->rank, drawn ? '*' : ' ');
+    printf("%7zu %c ", token->rank, drawn ? '*' : ' ');
     write_in(to, drawn ? BOLD : PLAIN, name.text);
-    fprintf(to->out, "%*s", TOKEN_COLUMNS - name.columns, "");
+    printf("%*s", TOKEN_COLUMNS - name.columns, "");
     int used = write_bar(to, BLUE, move->before, greatest);
-    fprintf(to->out, "%*s", 1 + BAR_COLUMNS - used, "");
+    printf("%*s", 1 + BAR_COLUMNS - used, "");
     if (token->removed_by) {
         /* The longest names leave no room for the words. */
         bool roomy = strlen(token->removed_by) <= 17;
         ink(to, RED);
-        fprintf(to->out, " %s%.28s", roomy ? "removed by " : "", token->removed_by);
+        printf(" %s%.28s", roomy ? "removed by " : "", token->removed_by);
         ink(to, PLAIN);
     } else {
         write_bar(to, GREEN, move->after, greatest);
     }
-    fputc('\n', to->out);
+    putchar('\n');
 }
 
 static void write_tokens(const page *to) {
@@ -223,23 +219,20 @@ static void write_tokens(const page *to) {
         unlisted -= !token->removed_by;
         unlisted_mass -= exp((double)token->move.after);
     }
-    ink(to, BOLD);
-    fprintf(to->out, "%7s   %-*s %-*s %6s", "rank", TOKEN_COLUMNS, "token", 7 + BAR_COLUMNS,
-            "before", "after");
-    ink(to, PLAIN);
-    fputc('\n', to->out);
+    write_in(to, BOLD, "   rank   token             before                   after");
+    putchar('\n');
     for (size_t i = 0; i < explained->token_count; i++)
         write_token(to, &explained->tokens[i], greatest);
     if (unlisted)
-        fprintf(to->out, "%10s%zu more can be drawn, with %s in all\n", "", unlisted,
-                percent(unlisted_mass).text);
+        printf("%10s%zu more can be drawn, with %s in all\n", "", unlisted,
+               percent(unlisted_mass).text);
 }
 
-void explanation_write_text(FILE *out, const explanation *explained, explain_style style) {
-    page to = {out, explained, style};
+void explanation_write_text(const explanation *explained, explain_style style) {
+    page to = {explained, style};
     write_heading(&to);
     write_steps(&to);
     write_tokens(&to);
-    fprintf(out, "\n* Drawn with seed %" PRIu64 ": token %" PRId32 ".\n", explained->seed,
-            explained->drawn);
+    printf("\n* Drawn with seed %" PRIu64 ": token %" PRId32 ".\n", explained->seed,
+           explained->drawn);
 }

@@ -1,7 +1,6 @@
 /* Logits as text: typed, printed, or saved by a spreadsheet. A place in a row is a token's id, so
  * whatever might shift one, such as an empty cell or a column of labels, is refused. */
 #include "formats/readers.h"
-#include "text/number.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -1,7 +1,6 @@
 /* YAML becomes a tree of values, in which an alias is a shared node, and that becomes JSON.
  * python/tokdraw/_presets.py reads it alike, and tests/cli/yaml_cases.json holds both to that. */
 #include "formats/readers.h"
-#include "text/number.h"
 
 #include <errno.h>
 #include <yaml.h>

@@ -1,12 +1,10 @@
 #include "text/json.h"
 
-#include "base/array.h"
 #include "base/limits.h"
+#include "text/buffer.h"
 #include "text/message.h"
-#include "text/number.h"
 
 #include <assert.h>
-#include <stdlib.h>
 
 typedef struct parser {
     tkd_span text, rest;
@@ -14,8 +12,7 @@ typedef struct parser {
     tkd_arena *arena;
     tokdraw_error *error;
     /* Items wait here until their list or object closes. */
-    tkd_value *pending;
-    size_t pending_count, pending_capacity;
+    tkd_buffer pending;
     bool is_shallow;
 } parser;
 
@@ -163,11 +160,7 @@ static tokdraw_status parse_word(parser *p, tkd_value *value) {
 }
 
 static tokdraw_status push(parser *p, tkd_value item) {
-    if (!TKD_RESERVE(p->pending, p->pending_capacity, p->pending_count + 1)) {
-        return TKD_FAIL_MEMORY(p->error);
-    }
-    p->pending[p->pending_count++] = item;
-    return TOKDRAW_OK;
+    return tkd_put_bytes(&p->pending, &item, sizeof item) ? TOKDRAW_OK : TKD_FAIL_MEMORY(p->error);
 }
 
 static tokdraw_status parse_key(parser *p) {
@@ -185,7 +178,7 @@ static tokdraw_status parse_items(parser *p, tkd_kind kind, int depth, tkd_value
                         *p->subject ? p->subject : "the JSON", TKD_MAX_NESTING);
     }
     char close = kind == TKD_LIST ? ']' : '}';
-    size_t first = p->pending_count, count = 0;
+    size_t first = p->pending.length, count = 0;
     for (bool may_go_on = true; !take(p, close); may_go_on = take(p, ','), count++) {
         tkd_value item;
         if (!may_go_on) return expected(p, kind == TKD_LIST ? "',' or ']'" : "',' or '}'");
@@ -195,13 +188,12 @@ static tokdraw_status parse_items(parser *p, tkd_kind kind, int depth, tkd_value
         if (p->is_shallow)
             item = tkd_string_value((tkd_span){start, (size_t)(p->rest.bytes - start)});
         TKD_TRY(push(p, item));
-        if (p->is_shallow && depth > 1) p->pending_count = first;
+        if (p->is_shallow && depth > 1) p->pending.length = first;
     }
     *value = (tkd_value){.kind = kind, .count = (uint32_t)count};
-    if (p->pending_count == first) return TOKDRAW_OK;
-    value->items =
-        tkd_arena_copy(p->arena, p->pending + first, p->pending_count - first, sizeof(tkd_value));
-    p->pending_count = first;
+    if (p->pending.length == first) return TOKDRAW_OK;
+    value->items = tkd_arena_copy(p->arena, p->pending.bytes + first, p->pending.length - first, 1);
+    p->pending.length = first;
     return value->items ? TOKDRAW_OK : TKD_FAIL_MEMORY(p->error);
 }
 
@@ -216,7 +208,7 @@ static tokdraw_status parse_text(parser p, tkd_value *value, tkd_span *rest) {
     assert(p.text.length <= UINT32_MAX); /* so that every count fits */
     p.rest = tkd_json_start(p.text);
     tokdraw_status status = parse_value(&p, 0, value);
-    free(p.pending);
+    tkd_buffer_free(&p.pending);
     if (status) return status;
     p.rest = skip_space(p.rest);
     if (rest) *rest = p.rest;

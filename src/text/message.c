@@ -1,6 +1,5 @@
 #include "text/message.h"
 
-#include "text/number.h"
 #include "text/writer.h"
 
 #include <inttypes.h>
@@ -16,7 +15,7 @@ static void append(tkd_shown *shown, const char *text) {
 
 tkd_shown tkd_show_number(double number) {
     tkd_shown shown;
-    tkd_format_number(number, shown.text);
+    tkd_format_number(number, false, shown.text);
     return shown;
 }
 

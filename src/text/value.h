@@ -66,4 +66,14 @@ bool tkd_as_number(const tkd_value *value, double *number);
 bool tkd_as_whole(const tkd_value *value, int64_t *whole);
 bool tkd_as_boolean(const tkd_value *value, bool *truth);
 
+/* Numbers are correctly rounded whatever the locale and rounding mode. This reads all of `text`:
+ * JSON's numbers, and also "+1", ".5", "1.", "inf", "-Infinity" and "NaN". Digits alone stay an
+ * exact integer while they fit 64 bits. */
+bool tkd_parse_number(tkd_span text, tkd_value *value);
+
+enum { TKD_NUMBER_BYTES = 48 };
+
+/* Short text that reads back as the same double or float; "inf", "-inf" or "nan" for those. */
+void tkd_format_number(double number, bool is_float, char text[TKD_NUMBER_BYTES]);
+
 #endif

@@ -1,6 +1,5 @@
 #include "text/writer.h"
 
-#include "text/number.h"
 #include "text/utf8.h"
 
 #include <inttypes.h>
@@ -71,13 +70,13 @@ void tkd_json_unsigned(tkd_buffer *out, const char *key, uint64_t integer) {
 
 void tkd_json_number(tkd_buffer *out, const char *key, double number) {
     char digits[TKD_NUMBER_BYTES];
-    tkd_format_number(number, digits);
+    tkd_format_number(number, false, digits);
     (isfinite(number) ? tkd_json_raw : tkd_json_name)(out, key, digits);
 }
 
 void tkd_json_float(tkd_buffer *out, const char *key, float number) {
     char digits[TKD_NUMBER_BYTES];
-    tkd_format_float(number, digits);
+    tkd_format_number(number, true, digits);
     (isfinite(number) ? tkd_json_raw : tkd_json_name)(out, key, digits);
 }
 

@@ -80,7 +80,7 @@ def test_answers(write):
     [
         ("p.txt", "\n \n", "holds no prompts"),
         ("p.txt", "a\nb\na\n", "prompt 3 repeats prompt 1"),
-        ("p.txt", "a\ncafé".encode("cp1252"), "p.txt:2: this is not UTF-8"),
+        ("p.txt", "a\ncafé".encode("cp1252"), "p.txt: line 2 is not UTF-8"),
         ("p.csv", "prompt,answer\na,b\n", "tables are not read"),
         ("p.jsonl", '"a"\n{"prompt": }', "bad JSON.*line 2"),
         ("p.jsonl", '{"question": "a"}', "prompt 1 needs text"),

@@ -4,7 +4,6 @@
 #include "support/random.h"
 #include "text/json.h"
 #include "text/message.h"
-#include "text/number.h"
 #include "text/utf8.h"
 #include "text/writer.h"
 
@@ -73,10 +72,10 @@ TEST(a_formatted_number_reads_back) {
         double number;
         memcpy(&number, &bits, sizeof number);
         if (isnan(number)) continue;
-        tkd_format_number(number, text);
+        tkd_format_number(number, false, text);
         assert_true(strtod(text, NULL) == number);
     }
-    tkd_format_number(0.1, text);
+    tkd_format_number(0.1, false, text);
     assert_string_equal(text, "0.1");
 }
 
