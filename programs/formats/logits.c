@@ -112,20 +112,20 @@ static bool parse_text(tkd_buffer *file, const char *name, logits_table *table,
                        tokdraw_error *error) {
     if (tkd_decode_text(file, error))
         return FAIL_IN(error, "not .npy or safetensors, and as JSON or plain numbers");
-    if (tkd_starts_with(tkd_json_start(tkd_contents(file)), "{"))
-        return parse_object(tkd_contents(file), name, table, error);
-    if (name) return FAIL_INPUT(error, "has no named tensors, so none is named \"%s\"", name);
     replace_all(file, "\u00a0", ' ');  /* pasted text has no-break spaces */
     replace_all(file, "\u2212", '-');  /* and a typographer's minus */
     replace_all(file, "\r\r\n", '\n'); /* Python's csv module on Windows */
     tkd_unify_line_ends(file);
-    tkd_span text = tkd_trim(tkd_contents(file));
+    tkd_span lines = tkd_without_fence(tkd_contents(file)), text = tkd_trim(lines);
+    if (lines.bytes != file->bytes) lines = tkd_span_after(lines, 1); /* no empty first cell */
+    if (tkd_starts_with(tkd_json_start(text), "{")) return parse_object(lines, name, table, error);
+    if (name) return FAIL_INPUT(error, "has no named tensors, so none is named \"%s\"", name);
     if (tkd_starts_with(text, "tensor([") || tkd_starts_with(text, "array([")) {
         const char *list = strchr(text.bytes, '['), *closer = strrchr(list, ']');
         text = (tkd_span){list, closer ? (size_t)(closer + 1 - list) : strlen(list)};
     }
     return tkd_starts_with(text, "[") ? lists_parse(text, table, error)
-                                      : lines_parse(tkd_contents(file), table, error);
+                                      : lines_parse(lines, table, error);
 }
 
 static bool parse(tkd_buffer *file, const char *name, logits_table *table, tokdraw_error *error) {

@@ -56,7 +56,8 @@ static bool add_logit(row_builder *out, tkd_span word, tokdraw_error *error) {
         return tkd_put_bytes(&out->values, &logit, sizeof logit) || FAIL_MEMORY(error);
     }
     if (!skip(word, "\"").length) return FAIL_INPUT(error, "a number is missing");
-    const char *hint = "";
+    bool is_first = !out->rows && !out->pending && isalpha((unsigned char)*word.bytes);
+    const char *hint = is_first ? "; only a single column of numbers may have a heading" : "";
     if (tkd_spells(word, "...")) hint = "; this print left numbers out, so save the array";
     if (tkd_spells(word, "null")) hint = "; for a banned token write \"-inf\"";
     return FAIL_INPUT(error, "%s is not a number%s", tkd_show_text(word).text, hint);
@@ -158,6 +159,13 @@ static const char *separator_of(tkd_span line) {
     return holds(line, ' ') ? " \t" : "\t";
 }
 
+static tkd_span next_cell(tkd_span *line, const char *separator) {
+    const char *start = line->bytes;
+    for (int quotes = tkd_starts_with(*line, "\"") ? 2 : 0; quotes; quotes--) split(line, "\"");
+    tkd_span last = split(line, separator);
+    return tkd_trim((tkd_span){start, (size_t)(last.bytes - start) + last.length});
+}
+
 /* Whether the cell is like -10,000, whose comma may as well group thousands. */
 static bool may_group_digits(tkd_span cell) {
     tkd_span rest = skip(cell, "\"+- "), whole = split(&rest, ",");
@@ -189,13 +197,13 @@ static bool read_lines(line_reader in, row_builder *out, tokdraw_error *error) {
     for (tkd_span line; next_line(&in, &line);) {
         const char *separator = separator_of(line);
         float unused;
-        if (*separator == ',' && !holds(line, '.')) {
+        if (*separator == ',' && !holds(line, '.') && !holds(line, '"')) {
             lines_like_one_number += read_number(line, &unused);
             if (mixes_commas(line)) return fail_commas(in.number, error);
         }
         while (line.length) {
             if (*separator == ' ') line = skip(line, separator);
-            tkd_span cell = tkd_trim(split(&line, separator));
+            tkd_span cell = next_cell(&line, separator);
             if (!add_logit(out, cell, error)) return FAIL_IN(error, "line %zu", in.number);
             if (!holds(cell, ',')) continue;
             has_decimal_comma |= !may_group_digits(cell);

@@ -10,7 +10,7 @@ static bool is_yaml(const char *path, const char *text) {
     if (*text == '{' && text[1 + strspn(text + 1, TKD_SPACE)] == '"') return false;
     if (tkd_ends_with(tkd_span_of(path), ".yaml") || tkd_ends_with(tkd_span_of(path), ".yml"))
         return true;
-    for (; *text == '#'; text += strspn(text, TKD_SPACE)) text += strcspn(text, "\r\n");
+    for (; *text == '#'; text += strspn(text, TKD_SPACE)) text += strcspn(text, "\n");
     if (!strncmp(text, "---", 3) || !strncmp(text, "%YAML", 5)) return true;
     text += strcspn(text, TKD_SPACE ":{[/");
     return text[strspn(text, " ")] == ':';
@@ -23,6 +23,10 @@ static bool read_text(FILE *file, const char *path, tkd_buffer *text, tokdraw_er
     tkd_put_bytes(text, magic, length);
     if (!file_read_rest(file, MAX_PRESET_SIZE, text, error) || tkd_decode_text(text, error))
         return false;
+    tkd_unify_line_ends(text);
+    tkd_span block = tkd_without_fence(tkd_contents(text));
+    memmove(text->bytes, block.bytes, block.length);
+    tkd_cut_at(text, block.length);
     if (!is_yaml(path, text->bytes)) return true;
     tkd_buffer yaml = *text;
     *text = (tkd_buffer){0};

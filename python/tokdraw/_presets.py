@@ -161,4 +161,6 @@ def read_preset(path: FilePath) -> bytes:
     if len(text) > _MAX_BYTES:
         raise _too_large(name)
     decoded = decode_text(name, text)
+    if fenced := re.fullmatch(r"```[^\n]*(\n.*)```", decoded.strip(), re.DOTALL):
+        decoded = fenced[1]
     return (_yaml_to_json(name, decoded) if _is_yaml(name, decoded) else decoded).encode()

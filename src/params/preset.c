@@ -117,16 +117,6 @@ static tokdraw_status read_json(loader *l, tkd_span text, tkd_value *top,
     return find_dialect(l, top, dialect);
 }
 
-/* Settings copied from a model card or a chat come in a Markdown code block. */
-static tkd_span without_fence(tkd_span text) {
-    static const char fence[] = "```";
-    tkd_span block = tkd_trim(text);
-    const char *line_end = memchr(block.bytes, '\n', block.length);
-    if (!line_end || !tkd_starts_with(block, fence) || !tkd_ends_with(block, fence)) return text;
-    block.length -= strlen(fence);
-    return tkd_span_after(block, (size_t)(line_end - block.bytes));
-}
-
 static tokdraw_status read_file(loader *l, tkd_span text, tkd_value *top,
                                 const tkd_dialect **dialect) {
     tkd_warnings *warnings = &l->params->given.warnings;
@@ -140,7 +130,7 @@ static tokdraw_status read_file(loader *l, tkd_span text, tkd_value *top,
     if (status == TOKDRAW_NO_MEMORY) return TKD_FAIL_MEMORY(l->error);
     if (status) return TKD_REFUSE(l->error, "%s: %s", l->label, problem.message);
     tkd_unify_line_ends(&l->text);
-    text = without_fence(tkd_contents(&l->text));
+    text = tkd_without_fence(tkd_contents(&l->text));
     tkd_span start = tkd_json_start(text);
     if (!start.length) return TKD_REFUSE(l->error, "%s is empty", l->label);
     if (tkd_is_one_of(start.bytes[0], "{[")) return read_json(l, text, top, dialect);

@@ -42,6 +42,15 @@ bool tkd_ends_with(tkd_span span, const char *suffix) {
            tkd_same_name(tkd_span_after(span, span.length - part.length), part);
 }
 
+tkd_span tkd_without_fence(tkd_span text) {
+    static const char fence[] = "```";
+    tkd_span block = tkd_trim(text);
+    const char *line_end = memchr(block.bytes, '\n', block.length);
+    if (!line_end || !tkd_starts_with(block, fence) || !tkd_ends_with(block, fence)) return text;
+    block.length -= strlen(fence);
+    return tkd_span_after(block, (size_t)(line_end - block.bytes));
+}
+
 static bool is_gap(char c) { return c == '_' || c == '-' || c == ' '; }
 
 bool tkd_similar_name(tkd_span a, tkd_span b) {

@@ -40,6 +40,9 @@ static inline char tkd_fold(char c) {
 
 tkd_span tkd_trim(tkd_span span);
 
+/* What is copied from a model card or a chat comes in a Markdown code block. Keeps line numbers. */
+tkd_span tkd_without_fence(tkd_span text);
+
 /* Takes the next run of bytes that are not `separators` off `rest`. False if there is none. */
 bool tkd_next_word(tkd_span *rest, const char *separators, tkd_span *word);
 

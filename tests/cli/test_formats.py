@@ -125,6 +125,8 @@ class Formats(ProgramTest):
             "1.5,-2.25,0,\n,,,\n-Infinity, 0.5, 3",
             '"1.5","-2.25","0"\n"-inf","0.5","3"\n',
             "1.5, -2.25, 0, # first\n########\n-inf, 0.5, 3\n",
+            '"1,5","-2,25",0\n-inf,"0,5",3\n',
+            f"```\n{plain}```\n",
             "sep=;\n1,5;-2,25;0\n-inf;0,5;3\n",
             "1,5\t-2,25\t0\n-inf\t0,5\t3\n",
             json.dumps(ROWS),
@@ -146,7 +148,7 @@ class Formats(ProgramTest):
         ]
         self.assert_read_as(ROWS[:1], [*columns, "1.5\r\r\n-2.25\r\r\n0\r\r\n"])
         self.assert_read_as(ROWS[:1], ["####\n# Mine\n####\n\n1.5 #one\n-2.25\n## Two\n0\n\n"])
-        self.assert_read_as(ROWS[:1], ["1.5\n\n-2.25\n\n0\n", "1,500\t-2,25\t0", "1,500;-2,250;0"])
+        self.assert_read_as(ROWS[:1], ["1.5\n\n-2.25\n\n0\n", "1,500\t-2,25\t0", "1,500;-2,250;0", "```csv\n1.5\n-2.25\n0\n```"])
         self.assert_read_as([[-math.inf, 1]], ["-inf\n1\n"])
 
     def test_text_that_could_be_misread_is_refused(self):
