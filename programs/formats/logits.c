@@ -117,7 +117,6 @@ static bool parse_text(tkd_buffer *file, const char *name, logits_table *table,
     replace_all(file, "\r\r\n", '\n'); /* Python's csv module on Windows */
     tkd_unify_line_ends(file);
     tkd_span lines = tkd_without_fence(tkd_contents(file)), text = tkd_trim(lines);
-    if (lines.bytes != file->bytes) lines = tkd_span_after(lines, 1); /* no empty first cell */
     if (tkd_starts_with(tkd_json_start(text), "{")) return parse_object(lines, name, table, error);
     if (name) return FAIL_INPUT(error, "has no named tensors, so none is named \"%s\"", name);
     if (tkd_starts_with(text, "tensor([") || tkd_starts_with(text, "array([")) {
@@ -125,7 +124,7 @@ static bool parse_text(tkd_buffer *file, const char *name, logits_table *table,
         text = (tkd_span){list, closer ? (size_t)(closer + 1 - list) : strlen(list)};
     }
     return tkd_starts_with(text, "[") ? lists_parse(text, table, error)
-                                      : lines_parse(lines, table, error);
+                                      : lines_parse(tkd_contents(file), table, error);
 }
 
 static bool parse(tkd_buffer *file, const char *name, logits_table *table, tokdraw_error *error) {

@@ -252,7 +252,8 @@ static bool check_gaps(line_reader in, bool has_heading, size_t count, tokdraw_e
 }
 
 bool lines_parse(tkd_span text, logits_table *table, tokdraw_error *error) {
-    line_reader in = {.rest = text};
+    line_reader in = {.rest = tkd_without_fence(text)};
+    if (in.rest.bytes != text.bytes) in = (line_reader){tkd_span_after(in.rest, 1), .number = 1};
     row_builder out = {0};
     bool has_heading = skip_heading(&in), ok = read_lines(in, &out, error);
     if (ok && out.columns == 1) {

@@ -38,14 +38,15 @@ def decode_text(name: str, data: bytes) -> str:
     """UTF-8, or UTF-16 where a byte-order mark says so. Every line end becomes a newline."""
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     encoding = "utf-16" if wide else "utf-8"
+    cause = ", as it holds a NUL"
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        text = data[: error.start].decode(encoding) + "\0"
+        text, cause = data[: error.start].decode(encoding) + "\0", ""
     text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise BadInputError(f"{name}: line {line} is not UTF-8 text; save the file as UTF-8")
+        raise BadInputError(f"{name}: line {line} is not UTF-8 text{cause}; save the file as UTF-8")
     return text
 
 

@@ -80,11 +80,12 @@ tokdraw_status tkd_decode_text(tkd_buffer *text, tokdraw_error *error) {
     }
     size_t good = tkd_utf8_length(tkd_span_of(text->bytes)), line = 1;
     if (whole && good == text->length) return TOKDRAW_OK;
+    const char *cause = whole && !text->bytes[good] ? ", as it holds a NUL" : "";
     tkd_cut_at(text, good);
     tkd_unify_line_ends(text);
     for (const char *c = text->bytes; *c; c++) line += *c == '\n';
-    return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "line %zu is not UTF-8 text; save the file as UTF-8",
-                    line);
+    return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
+                    "line %zu is not UTF-8 text%s; save the file as UTF-8", line, cause);
 }
 
 void tkd_unify_line_ends(tkd_buffer *text) {
