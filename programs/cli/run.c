@@ -60,7 +60,7 @@ static bool set_step(answer *work, size_t index, size_t step, tokdraw_error *err
     uint32_t *mask = work->masks + index * work->mask_words;
     request->mask = ids ? memset(mask, 0, work->mask_words * sizeof *mask) : NULL;
     request->mask_words = ids ? work->mask_words : 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; ids && i < count; i++) {
         if ((uint32_t)ids[i] >= job->vocab_size)
             return FAIL_INPUT(error, "allowed, step %zu: %d is outside the vocabulary", step,
                               ids[i]);

@@ -204,25 +204,24 @@ static tokdraw_status parse_value(parser *p, int depth, tkd_value *value) {
     return parse_word(p, value);
 }
 
-static tokdraw_status parse_text(parser p, tkd_value *value, tkd_span *rest) {
-    assert(p.text.length <= UINT32_MAX); /* so that every count fits */
-    p.rest = tkd_json_start(p.text);
-    tokdraw_status status = parse_value(&p, 0, value);
-    tkd_buffer_free(&p.pending);
+static tokdraw_status parse_text(parser *p, tkd_value *value, tkd_span *rest) {
+    assert(p->text.length <= UINT32_MAX); /* so that every count fits */
+    tokdraw_status status = parse_value(p, 0, value);
+    tkd_buffer_free(&p->pending);
     if (status) return status;
-    p.rest = skip_space(p.rest);
-    if (rest) *rest = p.rest;
-    return rest || !p.rest.length ? TOKDRAW_OK : expected(&p, "nothing more");
+    p->rest = skip_space(p->rest);
+    if (rest) *rest = p->rest;
+    return rest || !p->rest.length ? TOKDRAW_OK : expected(p, "nothing more");
 }
 
 tokdraw_status tkd_parse_json(tkd_span text, const char *subject, tkd_arena *arena,
                               tkd_value *value, tkd_span *rest, tokdraw_error *error) {
-    return parse_text((parser){text, .subject = subject, .arena = arena, .error = error}, value,
-                      rest);
+    parser p = {text, tkd_json_start(text), subject, arena, error, .is_shallow = false};
+    return parse_text(&p, value, rest);
 }
 
 tokdraw_status tkd_split_json(tkd_span text, tkd_arena *arena, tkd_value *value,
                               tokdraw_error *error) {
-    parser shallow = {text, .subject = "", .arena = arena, .error = error, .is_shallow = true};
-    return parse_text(shallow, value, NULL);
+    parser p = {text, tkd_json_start(text), "", arena, error, .is_shallow = true};
+    return parse_text(&p, value, NULL);
 }

@@ -148,7 +148,15 @@ class Formats(ProgramTest):
         ]
         self.assert_read_as(ROWS[:1], [*columns, "1.5\r\r\n-2.25\r\r\n0\r\r\n"])
         self.assert_read_as(ROWS[:1], ["####\n# Mine\n####\n\n1.5 #one\n-2.25\n## Two\n0\n\n"])
-        self.assert_read_as(ROWS[:1], ["1.5\n\n-2.25\n\n0\n", "1,500\t-2,25\t0", "1,500;-2,250;0", "```csv\n1.5\n-2.25\n0\n```"])
+        self.assert_read_as(
+            ROWS[:1],
+            [
+                "1.5\n\n-2.25\n\n0\n",
+                "1,500\t-2,25\t0",
+                "1,500;-2,250;0",
+                "```csv\n1.5\n-2.25\n0\n```",
+            ],
+        )
         self.assert_read_as([[-math.inf, 1]], ["-inf\n1\n"])
 
     def test_text_that_could_be_misread_is_refused(self):

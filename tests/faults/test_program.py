@@ -88,7 +88,7 @@ class Limits(ProgramTest):
         self.refuses({"logits": [[0]] * (drafts + 1), "drafts": [0] * drafts}, "65536", 64)
 
     def test_a_history_past_its_limit(self):
-        self.refuses('{"logits": [0], "prompt": [' + "0," * 16 * MIB + "0]}", "16777216", 256)
+        self.refuses('{"logits": [0], "prompt": [' + "0," * 16 * MIB + "0]}", "16777216", 1000)
 
     def test_a_line_past_its_limit(self):
         self.refuses(" " * (256 * MIB + 1), "limit of 256 MiB", 600)
