@@ -70,6 +70,11 @@ def test_prompts_as_people_save_them(write, name, text, line_end, encoding):
     assert read_prompts(path) == [Prompt("Café"), Prompt("[Two]")]
 
 
+def test_json_may_be_written_as_in_a_preset(write):
+    path = write("p.json", '```json\n[ // mine\n"a, ] // b", /* "c" */ {"prompt": "d",},\n]\n```')
+    assert read_prompts(path) == [Prompt("a, ] // b"), Prompt("d")]
+
+
 def test_answers(write):
     path = write("p.jsonl", '{"prompt": "a", "answer": 0}\n{"prompt": "b", "answer": ["x", "y"]}')
     assert read_prompts(path) == [Prompt("a", ("0",)), Prompt("b", ("x", "y"))]

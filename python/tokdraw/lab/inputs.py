@@ -44,6 +44,10 @@ def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
 def _json_values(text: str, path: Path) -> Iterator[Any]:
     """The values of a JSON or JSON Lines file, however they are spread over lines."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    # As in a preset: a code block's fences, comments, and then trailing commas become space.
+    for extra in (r"^```\w*|//[^\n]*|/\*.*?\*/", r",(?=\s*[\]}])"):
+        outside_strings = re.compile(rf'("(?:\\.|[^"\\\n])*+")|{extra}', re.DOTALL | re.MULTILINE)
+        text = outside_strings.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text)
     start = re.compile(r"\S")
     at = 0
     while found := start.search(text, at):
