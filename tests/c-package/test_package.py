@@ -98,7 +98,7 @@ class Package(unittest.TestCase):
 
     def test_the_deb_names_its_dependencies(self):
         depends = run("dpkg-deb", "--field", newest("*.deb"), "Depends")
-        for package in ("libc6", "libjansson", "libyaml"):
+        for package in ("libc6", "libyaml"):
             self.assertIn(package, depends)
 
     def test_the_manual_page_formats_without_a_warning(self):
