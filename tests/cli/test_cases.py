@@ -51,6 +51,16 @@ class Cases(unittest.TestCase):
         for token, value in wanted.items():
             self.assertAlmostEqual(got[token], value, delta=tolerance, msg=f"token {token}")
 
+    def test_settings_that_an_earlier_release_wrote_give_its_tokens(self):
+        """Both came from dialects that have changed since."""
+        request = {"logits": [1, 0.9, 0.8, 0.5, 0.2, 0, -0.4, -1], "vocab": [*"abcdefg\n"]}
+        request |= {"prompt": [0, 2, 0], "steps": 20}
+        expected = {"ollama": [0, 0, 2, 1, 4, 0], "webui": [2, 6, 5, 0, 4, 3, 4, 2, 2]}
+        for name, tokens in expected.items():
+            path = ROOT / "tests" / "cases" / "written-by-0.1.0" / f"{name}.json"
+            [reply] = ask_all([request | {"preset": str(path)}])
+            self.assertEqual((reply["tokens"], reply["warnings"]), (tokens, []))
+
     def test_there_are_cases(self):
         self.assertTrue(CASE_FILES)
 
