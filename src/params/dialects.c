@@ -9,7 +9,8 @@
 #define CLAUSES(...) .clauses = (const tkd_clause[]){__VA_ARGS__, {.kind = TKD_CLAUSE_END}}
 #define DEFAULT(param, value) {TKD_CLAUSE_DEFAULT, param, .result = (value)}
 #define MEANS(param, low_, high, value) {TKD_CLAUSE_MEANS, param, .low = (low_), high, .result = (value)}
-#define ZERO_MEANS(param, name, value) {TKD_CLAUSE_MEANS, param, .result = (value), .spelling = name}
+#define ZERO_MEANS(param, name, value) \
+    {TKD_CLAUSE_MEANS, param, .result = (value), .spelling = (name)}
 #define UNITS_IN_ONE(param, count) {TKD_CLAUSE_UNIT, param, .result = (count)}
 #define RANGE(param, low_, high) {TKD_CLAUSE_RANGE, param, .low = (low_), high}
 #define CLAMP(param, low_, high) {TKD_CLAUSE_CLAMP, param, .low = (low_), high}

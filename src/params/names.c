@@ -22,9 +22,9 @@ static size_t first_slot(tkd_span text) {
 static void add_names(const char *names, tkd_name_kind kind, unsigned index) {
     for (tkd_span rest = tkd_span_of(names), word; tkd_next_word(&rest, " ", &word);) {
         size_t slot = first_slot(word);
-        for (size_t tries = 0; name_slots[slot].spelling.bytes; tries++) {
-            assert(tries < NAME_SLOTS / 32); /* or the table needs more slots */
+        while (name_slots[slot].spelling.bytes) {
             slot = (slot + 1) % NAME_SLOTS;
+            assert((slot - first_slot(word)) % NAME_SLOTS < NAME_SLOTS / 32); /* or add slots */
         }
         name_slots[slot] = (tkd_name){word, kind, index};
     }

@@ -37,7 +37,7 @@ def random_request(chance):
         "repetition_penalty": chance.uniform(0.7, 2),
         "frequency_penalty": chance.uniform(-1, 2),
         "presence_penalty": chance.uniform(-1, 2),
-        "logit_bias": dict(zip(chance.sample(LETTERS, 2), (chance.choice([2, 101]), 150))),
+        "logit_bias": {token: chance.choice([2, 101, 150]) for token in chance.sample(LETTERS, 3)},
         "allowed_token_ids": chance.sample(LETTERS, 12),
     }
     request = {name: value for name, value in choices.items() if chance.random() < 0.45}
