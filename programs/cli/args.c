@@ -10,7 +10,8 @@ const char *cli_operand(const cli_args *args, size_t index) {
     return index < args->operand_count ? args->operands[index] : NULL;
 }
 
-const char *cli_value_at(const cli_args *args, const char *name, size_t index) {
+/* The values of an option that may repeat; NULL past the last. */
+static const char *value_at(const cli_args *args, const char *name, size_t index) {
     for (size_t i = 0; i < args->option_count; i++)
         if (!strcmp(args->options[i].name, name) && index-- == 0) return args->options[i].value;
     return NULL;
@@ -44,7 +45,7 @@ bool cli_ids(const cli_args *args, const char *name, tkd_arena *arena, const int
 }
 
 bool cli_read_presets(cli_args *args, tokdraw_error *error) {
-    for (const char *path; (path = cli_value_at(args, "preset", args->preset_count));) {
+    for (const char *path; (path = value_at(args, "preset", args->preset_count));) {
         if (!preset_read(path, &args->presets[args->preset_count], error)) return false;
         args->preset_count++;
     }
@@ -117,7 +118,7 @@ bool cli_apply_params(const cli_args *args, tokdraw_params *params, tokdraw_erro
     for (size_t i = 0; i < args->preset_count; i++)
         if (!preset_apply(&args->presets[i], params, error)) return false;
     const char *json;
-    for (size_t i = 0; (json = cli_value_at(args, "params", i)); i++)
+    for (size_t i = 0; (json = value_at(args, "params", i)); i++)
         if (tokdraw_params_begin_source(params, "--params", error) != TOKDRAW_OK ||
             tokdraw_params_set_json(params, NULL, json, strlen(json), error) != TOKDRAW_OK)
             return FAIL_IN(error, "--params");

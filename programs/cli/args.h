@@ -38,9 +38,6 @@ const char *cli_operand(const cli_args *args, size_t index);
 const char *cli_value(const cli_args *args, const char *name);
 bool cli_flag(const cli_args *args, const char *name);
 
-/* The values of an option that may repeat; NULL past the last. */
-const char *cli_value_at(const cli_args *args, const char *name, size_t index);
-
 /* These leave their outputs alone if the option was not given. */
 bool cli_size(const cli_args *args, const char *name, size_t least, size_t most, size_t *value,
               tokdraw_error *error);

@@ -209,11 +209,10 @@ static void show_heading(const bench *work) {
            logits_dtype_name(file->logits.dtype));
     if (file->logits.rows > MAX_ROWS && !cli_flag(work->args, "row"))
         printf(", the first %d of %zu rows", MAX_ROWS, file->logits.rows);
-    printf(
-        ", %s, one thread.\nMedian microseconds of %zu draws. The baseline is one vector maximum "
-        "over the row.\n\n",
-        tokdraw_context_isa(work->context), work->rounds);
-    puts("| setting                           | row    |  tokdraw | baseline |   ratio |\n"
+    printf(", %s, one thread.\nMedian microseconds of %zu draws. The floor is one vector maximum "
+           "over the row.\n\n",
+           tokdraw_context_isa(work->context), work->rounds);
+    puts("| setting                           | row    |  tokdraw |    floor | x floor |\n"
          "|-----------------------------------|--------|---------:|---------:|--------:|");
 }
 

@@ -75,14 +75,12 @@ static void put_fish(void) {
 }
 
 static int run(const cli_args *args) {
-    static const struct {
-        const char *name;
-        void (*put)(void);
-    } shells[] = {{"bash", put_bash}, {"zsh", put_zsh}, {"fish", put_fish}};
+    static const char *const shells[] = {"bash", "zsh", "fish"};
+    static void (*const writers[])(void) = {put_bash, put_zsh, put_fish};
     const char *name = cli_operand(args, 0);
     for (size_t i = 0; i < sizeof shells / sizeof *shells; i++) {
-        if (strcmp(name, shells[i].name) != 0) continue;
-        shells[i].put();
+        if (strcmp(name, shells[i]) != 0) continue;
+        writers[i]();
         return CLI_SUCCESS;
     }
     tokdraw_error error;

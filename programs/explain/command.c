@@ -72,17 +72,6 @@ static bool show(explainer *self, const explain_subject *subject, tokdraw_error 
 }
 
 /* A bad row fails alone. */
-static int show_rows(explainer *self, const cli_input *input) {
-    int status = CLI_SUCCESS;
-    for (size_t row = input->first_row; row < input->end_row && cli_flush(); row++) {
-        explain_subject subject = {input->file.logits, row, input->file.vocab,
-                                   input->file.prompts[row]};
-        tokdraw_error error;
-        if (!show(self, &subject, &error)) status = cli_fail(&error);
-    }
-    return status;
-}
-
 static int explain_file(explainer *self, const cli_args *args) {
     tokdraw_error error;
     for (const cli_option *option = explain_command.options; strcmp(option->name, "row") != 0;
@@ -93,7 +82,12 @@ static int explain_file(explainer *self, const cli_args *args) {
     cli_input input;
     bool ready = cli_input_open(args, &input, &error) &&
                  (self->sampler = cli_compile(cli_params(args, &error), input.file.vocab, &error));
-    int status = ready ? show_rows(self, &input) : cli_fail(&error);
+    int status = ready ? CLI_SUCCESS : cli_fail(&error);
+    for (size_t row = input.first_row; ready && row < input.end_row && cli_flush(); row++) {
+        explain_subject subject = {input.file.logits, row, input.file.vocab,
+                                   input.file.prompts[row]};
+        if (!show(self, &subject, &error)) status = cli_fail(&error);
+    }
     recording_free(&input.file);
     return status;
 }
@@ -102,21 +96,18 @@ static int explain_file(explainer *self, const cli_args *args) {
 static bool load_and_show(explainer *self, const cli_args *args, tokdraw_error *error) {
     language_model *model = options_load_model(args, 1, error);
     if (!model) return false;
-    const char *text = cli_operand(args, 0);
-    chat_message message = {"user", tkd_span_of(text)};
+    chat_message message = {"user", tkd_span_of(cli_operand(args, 0))};
     prompt start = {0};
     self->sampler = cli_compile(options_params(args, model, 0, error), model->vocab, error);
     bool done = self->sampler && (cli_flag(args, "chat") || cli_flag(args, "chat-template")
                                       ? prompt_from_chat(model, cli_value(args, "chat-template"),
                                                          &message, 1, &start, error)
-                                      : prompt_from_text(model, tkd_span_of(text), &start, error));
+                                      : prompt_from_text(model, message.content, &start, error));
     const float *logits =
         done ? model_feed(model, start.tokens.ids, start.tokens.count, error) : NULL;
-    explain_subject subject = {{(void *)logits, TOKDRAW_F32, 1, model->vocab_size},
-                               0,
-                               model->vocab,
-                               {message.content, start.tokens.ids, start.tokens.count}};
-    done = logits && show(self, &subject, error);
+    logits_table row = {(void *)logits, TOKDRAW_F32, 1, model->vocab_size};
+    recorded_prompt given = {message.content, start.tokens.ids, start.tokens.count};
+    done = logits && show(self, &(explain_subject){row, 0, model->vocab, given}, error);
     prompt_free(&start);
     model_free(model);
     return done;

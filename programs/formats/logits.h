@@ -22,8 +22,7 @@ tokdraw_batch logits_batch(const logits_table *table, const tokdraw_request *req
 
 const void *logits_row(const logits_table *table, size_t row);
 
-/* Rounds an f32 table to "f16" or "bf16", ties to even. NULL, or the table's own type, does
- * nothing. */
+/* Rounds an f32 table to "f16" or "bf16", ties to even. NULL, or its own type, does nothing. */
 bool logits_convert(logits_table *table, const char *name, tokdraw_error *error);
 
 const char *logits_dtype_name(tokdraw_dtype dtype);

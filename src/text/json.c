@@ -150,7 +150,9 @@ static tokdraw_status parse_word(parser *p, tkd_value *value) {
            !tkd_is_one_of(word.bytes[word.length], ",:]}/" TKD_SPACE)) {
         word.length++;
     }
-    if (!tkd_parse_number(word, value)) {
+    if (p->is_shallow && word.length && tkd_is_one_of(*word.bytes, "-0123456789")) {
+        *value = (tkd_value){.kind = TKD_NUMBER}; /* whoever reads the item checks it */
+    } else if (!tkd_parse_number(word, value)) {
         if (!tkd_is_among(word, "true false null none")) return expected(p, "a value");
         tkd_value literal = tkd_string_value(word);
         *value = tkd_unquoted(&literal);

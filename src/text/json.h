@@ -12,7 +12,7 @@
 tokdraw_status tkd_parse_json(tkd_span text, const char *subject, tkd_arena *arena,
                               tkd_value *value, tkd_span *rest, tokdraw_error *error);
 
-/* Checks all of the text, but builds only the outermost list or object, whose items are strings
+/* Checks all but the numbers, and builds only the outermost list or object, whose items are strings
  * that hold their JSON. A tree of logits would take several times the memory of their text. */
 tokdraw_status tkd_split_json(tkd_span text, tkd_arena *arena, tkd_value *value,
                               tokdraw_error *error);
