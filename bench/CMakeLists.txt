@@ -23,3 +23,7 @@ if(TOKDRAW_PEERS)
   target_compile_definitions(tokdraw-bench PRIVATE BENCH_LLAMA)
   target_link_libraries(tokdraw-bench PRIVATE llama_chain)
 endif()
+
+add_executable(tokdraw-bench-sequences sequences.c support.c ${PROJECT_SOURCE_DIR}/tests/support/random.c)
+target_include_directories(tokdraw-bench-sequences PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(tokdraw-bench-sequences PRIVATE tokdraw::static m)

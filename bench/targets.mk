@@ -3,12 +3,12 @@ BENCH_CONFIGURE = cmake -S . -B $(BENCH_BUILD) -G Ninja --log-level=NOTICE -DTOK
 	-DTOKDRAW_TESTS=OFF $(CMAKE_FLAGS)
 BENCH_COMPILE = cmake --build $(BENCH_BUILD) $(if $(JOBS),--parallel $(JOBS))
 
-.PHONY: bench bench-docs bench-quick bench-smoke bench-build bench-growth
+.PHONY: bench bench-docs bench-quick bench-smoke bench-build bench-growth bench-sequences
 
 bench-build:
 	@scripts/need $(PACKAGES)
 	@peers=$$(scripts/peers) && $(BENCH_CONFIGURE) -DTOKDRAW_PEERS="$$peers"
-	@$(BENCH_COMPILE) --target tokdraw-bench tokdraw_shared
+	@$(BENCH_COMPILE) --target tokdraw-bench tokdraw-bench-sequences tokdraw_shared
 
 bench: bench-build ## compare with llama.cpp and transformers; writes build-bench/performance.md
 	@"$$(scripts/peers)/bin/python" bench/run.py $(BENCH_BUILD) $(ARGS)
@@ -28,3 +28,9 @@ bench-quick: ## time tokdraw alone, with no conda; ARGS=--help lists the filters
 bench-growth: all ## time and memory at ten times the size of lists, presets and files
 	@scripts/need python3
 	@python3 bench/growth.py $(BUILD)/tokdraw $(ARGS)
+
+bench-sequences: ## time clone, rollback, save and their kin on a long sequence
+	@scripts/need $(PACKAGES)
+	@$(BENCH_CONFIGURE)
+	@$(BENCH_COMPILE) --target tokdraw-bench-sequences
+	@$(BENCH_BUILD)/tokdraw-bench-sequences

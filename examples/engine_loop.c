@@ -1,8 +1,10 @@
 /* An inference engine's loop around a toy model: continuous batching, several choices for one
- * request, a grammar mask, preemption and speculative drafts.
+ * request, a grammar mask, a rule of the engine's own, preemption and speculative decoding.
  *
  * It serves the same requests twice, first one token at a time and then with all of that, and
- * checks that each client gets the same text. */
+ * checks that each client gets the same text. Then it holds a chat that changes its settings and
+ * goes back over a phrase. */
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,20 +59,15 @@ static const client_request client_requests[] = {
     {"{\"seed\": 3, \"mirostat\": 2, \"mirostat_tau\": 2, \"min_tokens\": 16, \"max_tokens\": 24}",
      1, false}};
 
-enum { MOST_STREAMS = 8, MOST_TOKENS = 24, MOST_DRAFTS = 3 };
+enum { MOST_STREAMS = 8, MOST_DRAFTS = 3 };
 
 /* One choice of one request. */
 typedef struct stream {
     const client_request *request;
     tokdraw_sampler *sampler;   /* shared by a request's choices */
     tokdraw_sequence *sequence; /* NULL while preempted */
-    struct {                    /* all that another machine would need */
-        uint64_t seed;
-        uint32_t choice_index;
-        int32_t output[MOST_TOKENS];
-        size_t output_count;
-        double adaptive[2];
-    } saved;
+    void *saved;                /* all that another machine would need, besides the settings */
+    size_t saved_size;
     char sent[256]; /* to the client */
     size_t sent_length;
     bool done;
@@ -139,24 +136,18 @@ static void send_text(stream *s) {
 
 /* Within one process, simply keeping the sequence would do. */
 static void preempt(stream *s) {
-    tokdraw_sequence_info info = info_of(s);
-    s->saved.seed = info.seed;
-    s->saved.choice_index = info.choice_index;
-    s->saved.output_count = info.output_count;
-    memcpy(s->saved.output, info.output, info.output_count * sizeof *info.output);
-    memcpy(s->saved.adaptive, info.adaptive, sizeof info.adaptive);
+    s->saved_size = tokdraw_sequence_save(s->sequence, NULL, 0);
+    s->saved = malloc(s->saved_size);
+    require(s->saved);
+    tokdraw_sequence_save(s->sequence, s->saved, s->saved_size);
     tokdraw_sequence_free(s->sequence);
     s->sequence = NULL;
 }
 
 static void resume(stream *s) {
-    s->sequence = tokdraw_sequence_new(s->sampler, prompt, COUNT(prompt), &error);
+    s->sequence = tokdraw_sequence_restore(s->sampler, s->saved, s->saved_size, &error);
     require(s->sequence);
-    tokdraw_sequence_set_seed(s->sequence, s->saved.seed, s->saved.choice_index);
-    for (size_t i = 0; i < s->saved.output_count; i++) {
-        require(!tokdraw_accept(s->sequence, s->saved.output[i], NULL, &error));
-    }
-    require(!tokdraw_sequence_set_adaptive(s->sequence, s->saved.adaptive, &error));
+    free(s->saved);
 }
 
 /* ---- One call of the model ------------------------------------------------------------------ */
@@ -165,6 +156,7 @@ typedef struct forward_pass {
     size_t count;
     float logits[MOST_STREAMS][COLUMNS];
     uint32_t masks[MOST_STREAMS];
+    tokdraw_edit no_stutter[MOST_STREAMS];
     tokdraw_request requests[MOST_STREAMS];
     tokdraw_result results[MOST_STREAMS];
 } forward_pass;
@@ -172,7 +164,9 @@ typedef struct forward_pass {
 static void add_row(forward_pass *pass, const stream *s, int32_t after) {
     size_t row = pass->count++;
     run_model(after, pass->logits[row]);
-    pass->requests[row] = (tokdraw_request){.sequence = s->sequence, .row = row};
+    pass->no_stutter[row] = (tokdraw_edit){after, -INFINITY}; /* with no copy of the row */
+    pass->requests[row] = (tokdraw_request){
+        .sequence = s->sequence, .row = row, .edits = &pass->no_stutter[row], .edit_count = 1};
     if (!s->request->has_grammar) return;
     pass->masks[row] = grammar_mask(after);
     pass->requests[row].mask = &pass->masks[row];
@@ -262,6 +256,32 @@ static void serve(engine *e, tokdraw_sampler *const *samplers, size_t arrival_ga
     for (size_t i = 0; i < e->stream_count; i++) tokdraw_sequence_free(e->streams[i].sequence);
 }
 
+/* ---- A chat --------------------------------------------------------------------------------- */
+
+/* Tries again whenever the model writes "dog ran". A real engine would cut its cache back too. */
+static void reply(tokdraw_context *context, stream *s) {
+    while (info_of(s).finish_reason == TOKDRAW_FINISH_NONE) {
+        float logits[COLUMNS];
+        int32_t last = last_token(s);
+        run_model(last, logits);
+        int32_t token = tokdraw_next(context, s->sequence, logits, COLUMNS, &error);
+        require(token >= 0);
+        if (last == DOG && token == RAN) require(!tokdraw_backtrack(s->sequence, 2, &error));
+    }
+    printf("chat:%.*s\n", (int)info_of(s).text_length, info_of(s).text);
+}
+
+/* The second turn has other settings, whose penalty sees the first. */
+static void chat(tokdraw_context *context, tokdraw_sampler *const *samplers) {
+    stream s = {.sequence = tokdraw_sequence_new(samplers[0], prompt, COUNT(prompt), &error)};
+    require(s.sequence);
+    reply(context, &s);
+    require(!tokdraw_sequence_next_turn(s.sequence, prompt, COUNT(prompt), &error));
+    require(!tokdraw_sequence_set_sampler(s.sequence, samplers[1], &error));
+    reply(context, &s);
+    tokdraw_sequence_free(s.sequence);
+}
+
 static tokdraw_vocab *load_vocab(void) {
     static const int32_t end = END;
     tokdraw_vocab_spec spec = TOKDRAW_VOCAB_SPEC_INIT;
@@ -287,6 +307,7 @@ int main(void) {
     engine busy = {.slots = 3, .drafts = MOST_DRAFTS, .context = context};
     serve(&plain, samplers, 0);
     serve(&busy, samplers, 2);
+    chat(context, samplers);
 
     bool same = true;
     for (size_t i = 0; i < busy.stream_count; i++) {

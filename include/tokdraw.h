@@ -216,16 +216,44 @@ TOKDRAW_API tokdraw_sequence *tokdraw_sequence_clone(const tokdraw_sequence *seq
                                                      uint32_t choice_index, tokdraw_error *error);
 TOKDRAW_API void tokdraw_sequence_free(tokdraw_sequence *sequence);
 
-/* For a prompt that arrives in pieces. Refused once a token has been accepted. */
+/* For a prompt that arrives in pieces. Refused once a token has been accepted in this turn. */
 TOKDRAW_API tokdraw_status tokdraw_sequence_append_prompt(tokdraw_sequence *sequence,
                                                           const int32_t *tokens, size_t count,
                                                           tokdraw_error *error);
 
-/* Replaces the sampler's `seed` and `choice_index`, so one sampler can serve many requests. */
+/* Starts a chat's next turn: the output joins the prompt, and these tokens follow it. The text, the
+ * finish and the limits on length start afresh. The seed, position and adaptive state carry on. */
+TOKDRAW_API tokdraw_status tokdraw_sequence_next_turn(tokdraw_sequence *sequence,
+                                                      const int32_t *tokens, size_t count,
+                                                      tokdraw_error *error);
+
+/* Goes on as if the sequence had had this sampler all along, also after a rollback. But it keeps
+ * its seed, and its adaptive state unless the kind of draw changes, and a `stop` or `choices` that
+ * differs looks only at tokens from here on. The vocabulary must be equal. Once there is output, so
+ * must `skip_special_tokens`, `fresh_text` and `position_offset`. A finish by length is judged
+ * again; after any other this fails with TOKDRAW_FINISHED. */
+TOKDRAW_API tokdraw_status tokdraw_sequence_set_sampler(tokdraw_sequence *sequence,
+                                                        const tokdraw_sampler *sampler,
+                                                        tokdraw_error *error);
+
+/* Returns the size of the sequence as bytes, and writes them if `capacity` is enough. They hold the
+ * tokens in the clear but not the sampler, and open on any machine and in any later release. */
+TOKDRAW_API size_t tokdraw_sequence_save(const tokdraw_sequence *sequence, void *bytes,
+                                         size_t capacity);
+
+/* A sequence whose draws and rollbacks equal the saved one's. Bytes that are damaged, or were saved
+ * with another vocabulary or other settings, are TOKDRAW_BAD_INPUT. The settings may differ in
+ * `seed`, `choice_index` and the log-probabilities that they ask for. */
+TOKDRAW_API tokdraw_sequence *tokdraw_sequence_restore(const tokdraw_sampler *sampler,
+                                                       const void *bytes, size_t length,
+                                                       tokdraw_error *error);
+
+/* Replaces the sampler's `seed` and `choice_index`, so one sampler can serve many requests. It also
+ * forgets the noise of every tokdraw_backtrack. */
 TOKDRAW_API void tokdraw_sequence_set_seed(tokdraw_sequence *sequence, uint64_t seed,
                                            uint32_t choice_index);
 
-/* Restores tokdraw_sequence_info.adaptive, for a request that moves to another machine. */
+/* Sets tokdraw_sequence_info.adaptive. */
 TOKDRAW_API tokdraw_status tokdraw_sequence_set_adaptive(tokdraw_sequence *sequence,
                                                          const double adaptive[2],
                                                          tokdraw_error *error);
@@ -248,16 +276,21 @@ typedef struct tokdraw_sequence_info {
     int32_t stop_token;      /* the one of stop_token_ids that finished it, or -1 */
     const char *stop_string; /* the stop string that finished it, or NULL */
     size_t stop_string_length;
-    double adaptive[2]; /* mirostat's mu and 0; adaptive-p's weighted sum and total weight */
+    double adaptive[2];    /* mirostat's mu and 0; adaptive-p's weighted sum and total weight */
+    bool seed_from_system; /* no seed was given or set */
 } tokdraw_sequence_info;
 /* clang-format off */
 #define TOKDRAW_SEQUENCE_INFO_INIT \
     {sizeof(tokdraw_sequence_info), 0, 0, 0, NULL, 0, NULL, 0, NULL, 0, TOKDRAW_FINISH_NONE, 0, \
-     NULL, 0, {0, 0}}
+     NULL, 0, {0, 0}, false}
 /* clang-format on */
 
 TOKDRAW_API void tokdraw_sequence_get_info(const tokdraw_sequence *sequence,
                                            tokdraw_sequence_info *info);
+
+/* The byte of the info's text at which output token `index` starts; for a token that starts within
+ * a character, that character's. The text's length if the token is held back, cut off or absent. */
+TOKDRAW_API size_t tokdraw_sequence_text_offset(const tokdraw_sequence *sequence, size_t index);
 
 /* ---- Context -------------------------------------------------------------------------------- */
 
@@ -296,6 +329,12 @@ typedef struct tokdraw_logprob {
     float logprob;
 } tokdraw_logprob;
 
+/* Adds a finite bias to a token's logit, or with -INFINITY bans it. Never grows. */
+typedef struct tokdraw_edit {
+    int32_t token;
+    float bias;
+} tokdraw_edit;
+
 typedef enum tokdraw_trace_kind {
     TOKDRAW_TRACE_INPUT = 0, /* the row as it was given */
     TOKDRAW_TRACE_EDIT = 1,
@@ -306,7 +345,7 @@ typedef enum tokdraw_trace_kind {
 typedef struct tokdraw_trace_step {
     size_t size;
     tokdraw_trace_kind kind;
-    const char *name; /* "input", "mask", or the rule's, such as "top_p"; static */
+    const char *name; /* "input", "edits", "mask", or the rule's, such as "top_p"; static */
     size_t changed;   /* tokens that an edit moved or banned, or that a stage removed */
     size_t survivors;
     double mass_kept;      /* the survivors' probability before this step */
@@ -339,16 +378,28 @@ typedef struct tokdraw_request {
     bool statistics; /* fill the result's survivors and entropy */
     tokdraw_trace_fn *trace;
     void *trace_data;
+    /* For this step only. The token is the one that a row with these edits would give, but raw
+     * log-probabilities stay those of the row as it is. */
+    const tokdraw_edit *edits;
+    size_t edit_count;
+    /* Output, one for each query: the token's rank from 1, or 0 if it has no probability. */
+    uint32_t *query_ranks;
+    /* Output: the survivors, best first, with their log-probabilities in the distribution drawn
+     * from. As many as fit are written, and the result's `survivors` says how many there are. */
+    tokdraw_logprob *kept;
+    size_t kept_capacity;
+    /* Gives the outputs and a token of -1, also for a sequence that has finished. */
+    bool no_draw;
 } tokdraw_request;
 
 /* Written whole by the library, so it needs no initialising. */
 typedef struct tokdraw_result {
     size_t size;
     tokdraw_status status;
-    int32_t token;      /* -1 if the row failed */
+    int32_t token;      /* -1 if the row failed, or with `no_draw` */
     float logprob;      /* the token's, if the sampler has `top_logprobs` on; else NaN */
     uint32_t top_count; /* entries written to the request's top_logprobs */
-    uint32_t survivors; /* 0 without `statistics` */
+    uint32_t survivors; /* 0 without `statistics` or `kept` */
     bool xtc_fired;     /* XTC removed a token */
     double entropy;     /* NaN without `statistics` */
     uint64_t position;  /* the sequence's when this was drawn */
@@ -398,6 +449,11 @@ TOKDRAW_API int32_t tokdraw_next(tokdraw_context *context, tokdraw_sequence *seq
  * count of 0 it takes back only a tokdraw_finish. */
 TOKDRAW_API tokdraw_status tokdraw_rollback(tokdraw_sequence *sequence, size_t count,
                                             tokdraw_error *error);
+
+/* The same, but the positions from there on get fresh noise. After a rollback the same logits give
+ * the same tokens again, so use this to try again because of what was drawn. */
+TOKDRAW_API tokdraw_status tokdraw_backtrack(tokdraw_sequence *sequence, size_t count,
+                                             tokdraw_error *error);
 
 /* Finishes the sequence for the caller's own reason and releases the text held back. Does nothing
  * if it has finished already. */

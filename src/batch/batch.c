@@ -75,9 +75,18 @@ tokdraw_status tkd_batch_check_request(const tokdraw_batch *batch, const tokdraw
                         "row %zu has %zu logits, but the vocabulary has %zu tokens", request->row,
                         batch->columns, vocab_size);
     }
-    if ((request->mask_words && !request->mask) || (request->query_count && !request->queries)) {
-        return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
-                        "request %zu has a count for a mask or queries that are NULL", index);
+    if ((request->mask_words && !request->mask) || (request->query_count && !request->queries) ||
+        (request->edit_count && !request->edits) || (request->kept_capacity && !request->kept)) {
+        return TKD_FAIL(
+            error, TOKDRAW_BAD_INPUT,
+            "request %zu has a count for a mask, queries, edits or kept set that is NULL", index);
+    }
+    for (size_t i = 0; i < request->edit_count; i++) {
+        tokdraw_edit edit = request->edits[i];
+        if ((size_t)edit.token < vocab_size && edit.bias < INFINITY) continue;
+        return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "edit %zu of request %zu %s", i, index,
+                        edit.bias < INFINITY ? "is for a token outside the vocabulary"
+                                             : "has a bias of NaN or +inf");
     }
     for (size_t i = 0; i < request->query_count; i++) {
         if ((size_t)request->queries[i].token < vocab_size) continue;

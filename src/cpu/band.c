@@ -160,6 +160,21 @@ static uint64_t tokens_after(size_t group, int32_t token) {
     return UINT64_MAX << (token % TKD_GROUP) << 1;
 }
 
+uint32_t tkd_band_rank_of(tkd_band *band, int32_t token) {
+    float logit = tkd_band_logit(band, token);
+    if (logit == -INFINITY) return 0;
+    tkd_row *row = band->row;
+    tkd_groups found = tkd_row_find(row, logit);
+    uint32_t rank = 0;
+    for (size_t i = 0; i < found.count; i++) {
+        size_t group = tkd_group_at(row, found, i);
+        uint64_t reach = row->kernels->match(tkd_row_open(row, group), tkd_at_least(logit));
+        uint64_t later_ties = ties_in(row, group, logit) & tokens_after(group, token);
+        rank += (uint32_t)__builtin_popcountll(reach & ~later_ties);
+    }
+    return rank;
+}
+
 static void ban_lost_ties(tkd_band *band, tkd_edge edge) {
     tkd_row *row = band->row;
     tkd_groups found = tkd_row_find(row, edge.logit);

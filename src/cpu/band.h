@@ -74,6 +74,9 @@ static inline tkd_slope tkd_slope_of(tkd_scale scale) {
  * `logprob` fields. Returns how many. */
 size_t tkd_band_rank(tkd_band *band, size_t count, tokdraw_logprob *ranked);
 
+/* A token's rank among the survivors, from 1, or 0 if it is dead. */
+uint32_t tkd_band_rank_of(tkd_band *band, int32_t token);
+
 /* Applies mirostat's cut or adaptive-p's new logits, if the plan has either. */
 void tkd_band_apply_adaptive(tkd_band *band, const tkd_plan *plan, const double adaptive[2]);
 

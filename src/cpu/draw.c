@@ -1,5 +1,6 @@
 #include "cpu/draw.h"
 
+#include "base/array.h"
 #include "batch/batch.h"
 #include "cpu/outputs.h"
 #include "cpu/race.h"
@@ -13,7 +14,7 @@ static bool wants_logprobs(const tkd_cpu_job *job) {
 
 static bool wants_final_distribution(const tkd_cpu_job *job) {
     const tokdraw_request *request = job->request;
-    return request->probs || request->logprobs || request->statistics ||
+    return request->probs || request->logprobs || request->statistics || request->kept ||
            (wants_logprobs(job) && job->step.plan->processed_logprobs);
 }
 
@@ -30,6 +31,10 @@ static float raw_logprob(const tkd_cpu_job *job, raw_softmax raw, int32_t token)
     return tkd_logprob_of(raw.scale, raw.log_partition, logit);
 }
 
+static bool needs_stages(const tkd_cpu_job *job) {
+    return !job->request->no_draw || wants_final_distribution(job);
+}
+
 /* Starts the band on the edited row, reporting raw log-probabilities on the way if need be. */
 static tokdraw_status start(const tkd_cpu_job *job, raw_softmax *raw, tokdraw_result *result) {
     if (wants_logprobs(job) && !job->step.plan->processed_logprobs) {
@@ -39,7 +44,7 @@ static tokdraw_status start(const tkd_cpu_job *job, raw_softmax *raw, tokdraw_re
         /* Nothing but an infinity changes the raw row. */
         *raw = (raw_softmax){band->scale, tkd_raw_log_partition(band), band->row->has_changes};
         tkd_write_logprobs(job, raw->log_partition, result);
-        if (tkd_is_unedited(job)) return TOKDRAW_OK;
+        if (tkd_is_unedited(job) || !needs_stages(job)) return TOKDRAW_OK;
     }
     return tkd_prepare(job, TKD_RULE_COUNT);
 }
@@ -74,7 +79,6 @@ static int32_t draw_by_ratio(const tkd_cpu_job *job, const tkd_draft *draft) {
 static void advance_adaptive(const tkd_cpu_job *job, tokdraw_result *result) {
     const tkd_plan *plan = job->step.plan;
     tkd_band *band = &job->workspace->band;
-    memcpy(result->adaptive, job->step.adaptive, sizeof result->adaptive);
     if (plan->draw == TKD_DRAW_ADAPTIVE_P) {
         double old = tkd_old_probability(band->adaptation, tkd_band_old_logit(band, result->token));
         tkd_adaptive_p_update(plan, old, result->adaptive);
@@ -89,16 +93,18 @@ static void report_final_distribution(const tkd_cpu_job *job, tokdraw_result *re
     tkd_band *band = &job->workspace->band;
     tkd_totals totals = tkd_totals_alive(band);
     double log_partition = tkd_log(tkd_partition(totals.mass));
-    if (request->statistics) {
-        result->survivors = (uint32_t)tkd_count_alive(band);
-        result->entropy = tkd_entropy(totals);
+    if (request->statistics || request->kept) result->survivors = (uint32_t)tkd_count_alive(band);
+    if (request->statistics) result->entropy = tkd_entropy(totals);
+    if (request->kept) {
+        size_t count = tkd_smaller(request->kept_capacity, result->survivors);
+        (void)tkd_write_ranked(band, log_partition, count, request->kept);
     }
     if (request->probs || request->logprobs) {
         tkd_write_distribution(band, log_partition, request->probs, request->logprobs);
     }
     if (!job->step.plan->processed_logprobs) return;
     tkd_write_logprobs(job, log_partition, result);
-    if (job->step.plan->top_logprobs >= 0) {
+    if (job->step.plan->top_logprobs >= 0 && !request->no_draw) {
         result->logprob =
             tkd_logprob_of(band->scale, log_partition, tkd_band_logit(band, result->token));
     }
@@ -110,6 +116,10 @@ static tokdraw_status draw(const tkd_cpu_job *job, const tkd_draft *draft, tokdr
     tokdraw_status status = job->request->trace ? tkd_trace(job) : TOKDRAW_OK;
     if (!status) status = start(job, &raw, result);
     if (status) return status;
+    result->position = job->step.position;
+    result->stamp = job->step.stamp;
+    memcpy(result->adaptive, job->step.adaptive, sizeof result->adaptive);
+    if (!needs_stages(job)) return TOKDRAW_OK;
 
     tkd_band *band = &job->workspace->band;
     band->may_estimate = job->workspace->shortcuts;
@@ -118,17 +128,16 @@ static tokdraw_status draw(const tkd_cpu_job *job, const tkd_draft *draft, tokdr
         result->xtc_fired |= tkd_run_stage(band, plan, plan->stages[i], job->step.noise);
     }
     tkd_band_apply_adaptive(band, plan, job->step.adaptive);
-    result->token = draft ? draw_by_ratio(job, draft) : draw_plainly(job, TKD_PURPOSE_DRAW);
-    /* Only logits that changed under the call can leave the race without a winner. */
-    if (result->token < 0) return TOKDRAW_BAD_INPUT;
-    result->position = job->step.position;
-    result->stamp = job->step.stamp;
-    advance_adaptive(job, result);
-
-    if (wants_final_distribution(job)) report_final_distribution(job, result);
-    if (plan->top_logprobs >= 0 && !plan->processed_logprobs) {
-        result->logprob = raw_logprob(job, raw, result->token);
+    if (!job->request->no_draw) {
+        result->token = draft ? draw_by_ratio(job, draft) : draw_plainly(job, TKD_PURPOSE_DRAW);
+        /* Only logits that changed under the call can leave the race without a winner. */
+        if (result->token < 0) return TOKDRAW_BAD_INPUT;
+        advance_adaptive(job, result);
+        if (plan->top_logprobs >= 0 && !plan->processed_logprobs) {
+            result->logprob = raw_logprob(job, raw, result->token);
+        }
     }
+    if (wants_final_distribution(job)) report_final_distribution(job, result);
     return TOKDRAW_OK;
 }
 
@@ -143,10 +152,13 @@ tokdraw_result tkd_draw_request(tkd_workspace *workspace, const tokdraw_batch *b
                        .dtype = batch->dtype,
                        .request = request};
     tokdraw_result result = tkd_blank_result(TOKDRAW_OK);
-    tokdraw_status status =
-        tkd_sequence_step(request->sequence, &workspace->step_scratch, &job.step);
+    tokdraw_status status = tkd_request_step(request, &workspace->step_scratch, &job.step);
+    if (status == TOKDRAW_FINISHED && request->no_draw) status = TOKDRAW_OK;
     if (status == TOKDRAW_FINISHED && request->query_count) {
-        tokdraw_status failure = draw(&job, NULL, &result); /* for the answers alone */
+        tokdraw_request answers = *request;
+        answers.no_draw = true;
+        job.request = &answers;
+        tokdraw_status failure = draw(&job, NULL, &result);
         return tkd_blank_result(failure ? failure : status);
     }
     if (!status) status = draw(&job, draft, &result);

@@ -36,17 +36,25 @@ void tkd_write_distribution(tkd_band *band, double log_partition, float *probs, 
     }
 }
 
+size_t tkd_write_ranked(tkd_band *band, double log_partition, size_t count,
+                        tokdraw_logprob *ranked) {
+    count = tkd_band_rank(band, count, ranked);
+    for (size_t i = 0; i < count; i++) {
+        ranked[i].logprob = tkd_logprob_of(band->scale, log_partition, ranked[i].logprob);
+    }
+    return count;
+}
+
 void tkd_write_logprobs(const tkd_cpu_job *job, double log_partition, tokdraw_result *result) {
     tkd_band *band = &job->workspace->band;
     const tokdraw_request *request = job->request;
     for (size_t i = 0; i < request->query_count; i++) {
         float logit = tkd_band_logit(band, request->queries[i].token);
         request->queries[i].logprob = tkd_logprob_of(band->scale, log_partition, logit);
+        if (request->query_ranks)
+            request->query_ranks[i] = tkd_band_rank_of(band, request->queries[i].token);
     }
     if (!request->top_logprobs || job->step.plan->top_logprobs <= 0) return;
-    tokdraw_logprob *top = request->top_logprobs;
-    result->top_count = (uint32_t)tkd_band_rank(band, (size_t)job->step.plan->top_logprobs, top);
-    for (size_t i = 0; i < result->top_count; i++) {
-        top[i].logprob = tkd_logprob_of(band->scale, log_partition, top[i].logprob);
-    }
+    result->top_count = (uint32_t)tkd_write_ranked(
+        band, log_partition, (size_t)job->step.plan->top_logprobs, request->top_logprobs);
 }

@@ -16,6 +16,10 @@ float tkd_logprob_of(tkd_scale scale, double log_partition, float logit);
 /* One entry for each token. Either array may be NULL. */
 void tkd_write_distribution(tkd_band *band, double log_partition, float *probs, float *logprobs);
 
+/* The first `count` survivors, or as many as there are. Returns how many. */
+size_t tkd_write_ranked(tkd_band *band, double log_partition, size_t count,
+                        tokdraw_logprob *ranked);
+
 /* Fills the request's top_logprobs and queries from the band. */
 void tkd_write_logprobs(const tkd_cpu_job *job, double log_partition, tokdraw_result *result);
 

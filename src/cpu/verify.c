@@ -75,6 +75,9 @@ static tokdraw_status verify(tkd_workspace *workspace, tokdraw_sequence *sequenc
         request.sequence = sequence;
         tokdraw_status status = tkd_batch_check_request(batch, &request, i, error);
         if (status) return status;
+        if (request.no_draw)
+            return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
+                            "request %zu has no_draw, but verifying draws", i);
 
         tkd_draft draft =
             i < drafts->count ? draft_at(drafts, i, vocab_size) : (tkd_draft){-1, NULL};

@@ -14,9 +14,14 @@ static tokdraw_status check_request(const tokdraw_cuda *cuda, const tokdraw_requ
                                     size_t index, tokdraw_error *error) {
     tokdraw_status status = tkd_batch_check_request(&cuda->batch, request, index, error);
     if (status) return status;
-    if (request->trace) {
+    const char *wanted = request->trace         ? "a trace"
+                         : request->query_ranks ? "query_ranks"
+                         : request->kept        ? "kept"
+                         : request->no_draw     ? "no_draw"
+                                                : NULL;
+    if (wanted) {
         return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
-                        "request %zu has a trace, which only tokdraw_sample can give", index);
+                        "request %zu has %s, which only tokdraw_sample can give", index, wanted);
     }
     const char *stray = request->mask_words && is_out_of_reach(cuda, request->mask) ? "mask"
                         : is_out_of_reach(cuda, request->probs)                     ? "probs"
@@ -38,7 +43,7 @@ static cudaError_t lay_out_request(tokdraw_cuda *cuda, size_t index) {
     tkd_step step;
     tokdraw_status status = check_request(cuda, &request, index, refusal);
     if (!status) {
-        status = tkd_sequence_step(request.sequence, &cuda->step_scratch, &step);
+        status = tkd_request_step(&request, &cuda->step_scratch, &step);
         if (status) tkd_batch_explain_status(request.row, index, status, refusal);
     }
     bool only_answers = status == TOKDRAW_FINISHED && request.query_count;

@@ -1,6 +1,7 @@
 #include "params/vocab.h"
 
 #include "base/array.h"
+#include "base/hash.h"
 #include "base/limits.h"
 #include "base/sized.h"
 #include "text/message.h"
@@ -112,7 +113,17 @@ static tokdraw_status fill(tokdraw_vocab *vocab, const tokdraw_vocab_spec *spec,
     TKD_TRY(copy_ids(vocab, "end_ids", spec->end_ids, spec->end_count, &vocab->end_ids, error));
     TKD_TRY(copy_ids(vocab, "special_ids", spec->special_ids, spec->special_count,
                      &vocab->special_ids, error));
-    return spec->texts ? copy_texts(vocab, spec, error) : TOKDRAW_OK;
+    if (spec->texts) TKD_TRY(copy_texts(vocab, spec, error));
+    vocab->fingerprint = tkd_hash(spec->token_count, vocab->drops_first_space);
+    for (size_t i = 0; i < vocab->special_ids.count; i++) {
+        vocab->fingerprint = tkd_hash(vocab->fingerprint, (uint64_t)vocab->special_ids.ids[i]);
+    }
+    /* A sum, so that the tokens do not wait for each other. */
+    for (int32_t token = 0; spec->texts && token < vocab->size; token++) {
+        tkd_span text = tkd_token_text(vocab, token);
+        vocab->fingerprint += tkd_hash_bytes((uint64_t)token << 32, text.bytes, text.length);
+    }
+    return TOKDRAW_OK;
 }
 
 tokdraw_vocab *tokdraw_vocab_new(const tokdraw_vocab_spec *spec, tokdraw_error *error) {
@@ -138,6 +149,18 @@ void tokdraw_vocab_free(tokdraw_vocab *vocab) {
     free(vocab->bytes);
     free(vocab->offsets);
     free(vocab);
+}
+
+bool tkd_vocabs_equal(const tokdraw_vocab *a, const tokdraw_vocab *b) {
+    if (a == b) return true;
+    if (a->fingerprint != b->fingerprint || a->size != b->size || !a->offsets != !b->offsets ||
+        a->drops_first_space != b->drops_first_space ||
+        !tkd_id_sets_equal(a->special_ids, b->special_ids)) {
+        return false;
+    }
+    size_t count = (size_t)a->size;
+    return !a->offsets || (!memcmp(a->offsets, b->offsets, (count + 1) * sizeof *a->offsets) &&
+                           !memcmp(a->bytes, b->bytes, a->offsets[count]));
 }
 
 size_t tokdraw_vocab_size(const tokdraw_vocab *vocab) { return (size_t)vocab->size; }

@@ -26,6 +26,10 @@ static inline bool tkd_id_set_has(tkd_id_set set, int32_t id) {
     return false;
 }
 
+static inline bool tkd_id_sets_equal(tkd_id_set a, tkd_id_set b) {
+    return a.count == b.count && (!a.count || !memcmp(a.ids, b.ids, a.count * sizeof *a.ids));
+}
+
 /* Sorts `ids` in place and drops the repeats. */
 tkd_id_set tkd_id_set_from(int32_t *ids, size_t count);
 
@@ -39,6 +43,7 @@ struct tokdraw_vocab {
     /* Token i is bytes[offsets[i]] up to bytes[offsets[i + 1]]. Both are NULL without texts. */
     char *bytes;
     size_t *offsets;
+    uint64_t fingerprint; /* of all but the end ids; saved sequences hold it */
 };
 
 static inline bool tkd_in_vocab(const tokdraw_vocab *vocab, int32_t token) {
@@ -51,6 +56,8 @@ static inline tkd_span tkd_token_text(const tokdraw_vocab *vocab, int32_t token)
     size_t start = vocab->offsets[token];
     return (tkd_span){vocab->bytes + start, vocab->offsets[token + 1] - start};
 }
+
+bool tkd_vocabs_equal(const tokdraw_vocab *a, const tokdraw_vocab *b);
 
 /* Adds a reference, which tokdraw_vocab_free drops. */
 tokdraw_vocab *tkd_vocab_retain(const tokdraw_vocab *vocab);

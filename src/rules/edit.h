@@ -8,6 +8,7 @@
  * expects a tkd_name_rule in sequence/rules/. */
 #define TKD_RULES(X)                                                                               \
     X(THINKING, thinking) /* only watches, for choices and forcing */                              \
+    X(REQUEST_EDITS, request_edits)                                                                \
     X(LOGIT_BIAS, logit_bias)                                                                      \
     X(SEQUENCE_BIAS, sequence_bias)                                                                \
     X(ENCODER_REPETITION, encoder_repetition)                                                      \

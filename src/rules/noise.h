@@ -13,7 +13,7 @@ enum { TKD_GROUP = 64 }; /* tokens that share an earliest arrival */
 #define TKD_PHILOX_KEY_STEP_1 0xBB67AE85u
 
 /* A race uses its own purpose for the groups and the next one for the tokens. */
-enum { TKD_PURPOSE_DRAW = 0, TKD_PURPOSE_COIN = 2, TKD_PURPOSE_REDRAW = 3 };
+enum { TKD_PURPOSE_DRAW = 0, TKD_PURPOSE_COIN = 2, TKD_PURPOSE_REDRAW = 3, TKD_PURPOSE_RESEED = 5 };
 enum { TKD_COIN_XTC = 0, TKD_COIN_RATIO = 1 };
 
 typedef struct tkd_noise {
@@ -41,6 +41,12 @@ TKD_RULE tkd_random tkd_philox(tkd_noise noise, uint32_t index, uint32_t purpose
     }
     tkd_random random = {(uint64_t)word0 << 32 | word1, (uint64_t)word2 << 32 | word3};
     return random;
+}
+
+/* The seed for the positions that a sequence's nth backtrack, from 1, has given fresh noise. */
+TKD_RULE uint64_t tkd_backtrack_seed(uint64_t seed, uint32_t nth) {
+    tkd_noise noise = {seed, 0, 0};
+    return tkd_philox(noise, nth, TKD_PURPOSE_RESEED).first;
 }
 
 /* Strictly between 0 and 1. Both it and 1 minus it are exact. */

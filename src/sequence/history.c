@@ -47,10 +47,11 @@ static bool reserve_counts(tokdraw_sequence *sequence, size_t added, bool is_pro
         const tkd_count_window *window = &sampler->windows[which];
         tkd_tally *tally = &sequence->history.tallies[which];
         if (!(is_prompt ? window->has_prompt : window->has_output)) continue;
+        size_t entering = added + (window->has_output ? 0 : tkd_output_count(sequence));
         /* A full window may have held more distinct tokens where a rollback returns to. */
         size_t most = tkd_smaller(window->length, (size_t)sampler->vocab->size);
         bool slides = sequence->count + added > window->length;
-        if (!tkd_tally_reserve(tally, slides ? most : tkd_smaller(tally->count + added, most))) {
+        if (!tkd_tally_reserve(tally, slides ? most : tkd_smaller(tally->count + entering, most))) {
             return false;
         }
     }
@@ -85,6 +86,12 @@ static uint64_t hash_positions(const int32_t *tokens, size_t start, size_t end) 
     return sum;
 }
 
+static void update_rules(tokdraw_sequence *sequence, size_t known) {
+    TKD_FOR_EACH_RULE(rule, sequence->sampler) {
+        if (tkd_rules[rule]->follow) tkd_rules[rule]->follow(tkd_view_of(sequence, rule), known);
+    }
+}
+
 /* The history was `known` tokens long. Those that were taken back are still in the array. */
 static void follow_tokens(tokdraw_sequence *sequence, size_t known) {
     const tokdraw_sampler *sampler = sequence->sampler;
@@ -96,9 +103,7 @@ static void follow_tokens(tokdraw_sequence *sequence, size_t known) {
         for (size_t i = known; i-- > sequence->count;)
             tkd_repeat_index_pop(index, sequence->tokens, i);
     }
-    TKD_FOR_EACH_RULE(rule, sampler) {
-        if (tkd_rules[rule]->follow) tkd_rules[rule]->follow(tkd_view_of(sequence, rule), known);
-    }
+    update_rules(sequence, known);
 }
 
 void tkd_history_push(tokdraw_sequence *sequence, const int32_t *tokens, size_t count,
@@ -122,8 +127,71 @@ void tkd_history_pop(tokdraw_sequence *sequence, size_t count) {
     assert(count <= tkd_output_count(sequence));
     size_t known = sequence->count;
     sequence->count -= count;
+    sequence->stop_start = tkd_smaller(sequence->stop_start, sequence->count);
+    sequence->choices_start = tkd_smaller(sequence->choices_start, sequence->count);
     sequence->token_hash -= hash_positions(sequence->tokens, sequence->count, known);
     follow_tokens(sequence, known);
+}
+
+void tkd_history_end_turn(tokdraw_sequence *sequence) {
+    const tokdraw_sampler *sampler = sequence->sampler;
+    size_t turn_start = sequence->prompt_count;
+    sequence->prompt_count = sequence->count;
+    for (size_t which = 0; which < sampler->window_count; which++) {
+        const tkd_count_window *window = &sampler->windows[which];
+        if (!window->has_prompt) tkd_tally_clear(&sequence->history.tallies[which]);
+        if (window->has_output) continue;
+        size_t start = tkd_larger(turn_start, tkd_back_by(sequence->count, window->length));
+        for (size_t i = start; i < sequence->count; i++) count_position(sequence, which, i, true);
+    }
+    update_rules(sequence, sequence->count);
+}
+
+static bool is_same_window(const tkd_count_window *a, const tkd_count_window *b) {
+    return a->length == b->length && a->skipped == b->skipped && a->has_prompt == b->has_prompt &&
+           a->has_output == b->has_output && tkd_id_sets_equal(a->exempt, b->exempt);
+}
+
+bool tkd_history_hand_over(tokdraw_sequence *sequence, tokdraw_sequence *changed) {
+    const tokdraw_sampler *before = sequence->sampler, *after = changed->sampler;
+    tkd_history *old = &sequence->history, *own = &changed->history;
+    *own = (tkd_history){.states = calloc(after->state_size + 1, 1)};
+    bool keeps_index = after->key_length == before->key_length;
+    bool has_room = own->states && (keeps_index || reserve_index(changed));
+
+    tkd_tally *inherited[TKD_MAX_WINDOWS] = {0};
+    bool is_taken[TKD_MAX_WINDOWS] = {0};
+    for (size_t which = 0; which < after->window_count && has_room; which++) {
+        const tkd_count_window *window = &after->windows[which];
+        for (size_t i = 0; i < before->window_count && !inherited[which]; i++) {
+            if (is_taken[i] || !is_same_window(window, &before->windows[i])) continue;
+            inherited[which] = &old->tallies[i];
+            is_taken[i] = true;
+        }
+        size_t most =
+            tkd_smaller(tkd_smaller(window->length, changed->count), (size_t)after->vocab->size);
+        has_room = inherited[which] || tkd_tally_reserve(&own->tallies[which], most);
+    }
+    if (!has_room) {
+        tkd_history_free(own);
+        return false;
+    }
+
+    for (size_t which = 0; which < after->window_count; which++) {
+        if (inherited[which]) {
+            own->tallies[which] = *inherited[which];
+            *inherited[which] = (tkd_tally){0};
+        } else {
+            slide_window(changed, which, 0);
+        }
+    }
+    if (keeps_index) {
+        own->index = old->index;
+        old->index.latest = NULL;
+    }
+    tkd_history_free(old);
+    update_rules(changed, 0);
+    return true;
 }
 
 tkd_history tkd_history_copy(const tokdraw_sequence *sequence, bool *copied) {

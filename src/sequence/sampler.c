@@ -8,7 +8,8 @@
 
 static_assert(TKD_RULE_COUNT <= 32, "a set of rules is a uint32_t");
 
-/* The request's own mask has a place in the order, and a name. */
+/* A request's own edits and mask have a place in the order, and a name. */
+const tkd_rule_ops tkd_request_edits_rule = {.name = "edits"};
 const tkd_rule_ops tkd_mask_rule = {.name = "mask"};
 
 #define RULE_ADDRESS(NAME, name) &tkd_##name##_rule,

@@ -52,6 +52,7 @@ tokdraw_sequence *tokdraw_sequence_new(const tokdraw_sampler *sampler, const int
     const tkd_settings *settings = &sampler->settings;
     sequence->sampler = tkd_sampler_retain(sampler);
     sequence->seed = settings->is_on[TKD_SEED] ? settings->seed : system_seed(sequence);
+    sequence->seed_from_system = !settings->is_on[TKD_SEED];
     sequence->choice_index = settings->choice_index;
     reset_adaptive(sequence);
     if (tokdraw_sequence_append_prompt(sequence, prompt, count, error) != TOKDRAW_OK) {
@@ -68,6 +69,8 @@ static bool unshare(tokdraw_sequence *copy) {
     copy->tokens = tkd_copy(copy->tokens, copy->count, copy->capacity, sizeof(int32_t), &copied);
     copy->earlier_adaptive = tkd_copy(copy->earlier_adaptive, copy->adaptive_count,
                                       copy->adaptive_capacity, sizeof copy->adaptive, &copied);
+    copy->backtracks = tkd_copy(copy->backtracks, copy->backtrack_count, copy->backtrack_capacity,
+                                sizeof *copy->backtracks, &copied);
     copy->history = tkd_history_copy(copy, &copied);
     copy->text = tkd_text_copy(&copy->text, &copied);
     return copied;
@@ -94,6 +97,7 @@ void tokdraw_sequence_free(tokdraw_sequence *sequence) {
     if (!sequence) return;
     free(sequence->tokens);
     free(sequence->earlier_adaptive);
+    free(sequence->backtracks);
     tkd_history_free(&sequence->history);
     tkd_text_free(&sequence->text);
     tokdraw_sampler_free(sequence->sampler);
@@ -118,17 +122,25 @@ void tokdraw_sequence_get_info(const tokdraw_sequence *sequence, tokdraw_sequenc
                                  .stop_token = sequence->finish.stop_token,
                                  .stop_string = stop_string ? stop_string->bytes : NULL,
                                  .stop_string_length = stop_string ? stop_string->length : 0,
-                                 .adaptive = {sequence->adaptive[0], sequence->adaptive[1]}};
+                                 .adaptive = {sequence->adaptive[0], sequence->adaptive[1]},
+                                 .seed_from_system = sequence->seed_from_system};
     /* A struct that was only zeroed does not say its size, but has at least the first fields. */
     size_t size = info->size ? info->size : TKD_END_OF(tokdraw_sequence_info, adaptive);
     tkd_write_sized(info, size, &own, sizeof own);
+}
+
+uint64_t tkd_noise_seed(const tokdraw_sequence *sequence) {
+    size_t made = sequence->backtrack_count;
+    while (made > 0 && sequence->backtracks[made - 1].start > sequence->count) made--;
+    return made ? tkd_backtrack_seed(sequence->seed, sequence->backtracks[made - 1].nth)
+                : sequence->seed;
 }
 
 uint64_t tkd_stamp(const tokdraw_sequence *sequence) {
     const uint64_t parts[] = {sequence->token_hash,
                               sequence->prompt_count,
                               tkd_position(sequence),
-                              sequence->seed,
+                              tkd_noise_seed(sequence),
                               sequence->choice_index,
                               tkd_double_bits(sequence->adaptive[0]),
                               tkd_double_bits(sequence->adaptive[1])};
@@ -140,10 +152,12 @@ uint64_t tkd_stamp(const tokdraw_sequence *sequence) {
 void tokdraw_sequence_set_seed(tokdraw_sequence *sequence, uint64_t seed, uint32_t choice_index) {
     sequence->seed = seed;
     sequence->choice_index = choice_index;
+    sequence->seed_from_system = false;
+    sequence->backtrack_count = 0;
 }
 
-/* What is wrong with an adaptive state, or NULL. */
-static const char *adaptive_fault(tkd_draw draw, const double adaptive[2]) {
+const char *tkd_adaptive_fault(const tokdraw_sequence *sequence, const double adaptive[2]) {
+    tkd_draw draw = tkd_sequence_plan(sequence)->draw;
     if (!isfinite(adaptive[0]) || !isfinite(adaptive[1])) return "both numbers must be finite";
     if (draw == TKD_DRAW_ADAPTIVE_P) {
         return adaptive[1] > 0 ? NULL : "adaptive-p's total weight must be above 0";
@@ -158,10 +172,64 @@ tokdraw_status tokdraw_sequence_set_adaptive(tokdraw_sequence *sequence, const d
     if (!sequence) return FAIL_NULL(error, "sequence");
     if (!adaptive) return FAIL_NULL(error, "adaptive");
     tkd_float_mode host = tkd_float_mode_enter();
-    const char *fault = adaptive_fault(tkd_sequence_plan(sequence)->draw, adaptive);
+    const char *fault = tkd_adaptive_fault(sequence, adaptive);
     tkd_float_mode_leave(host);
     if (fault) return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "adaptive state: %s", fault);
     memcpy(sequence->adaptive, adaptive, sizeof sequence->adaptive);
+    return TOKDRAW_OK;
+}
+
+static bool are_same_strings(tkd_strings a, tkd_strings b) {
+    bool same = a.count == b.count;
+    for (size_t i = 0; same && i < a.count; i++) {
+        same = a.strings[i].length == b.strings[i].length &&
+               !memcmp(a.strings[i].bytes, b.strings[i].bytes, a.strings[i].length);
+    }
+    return same;
+}
+
+static tokdraw_status check_new_sampler(const tokdraw_sequence *sequence,
+                                        const tokdraw_sampler *sampler, tokdraw_error *error) {
+    if (!sequence) return FAIL_NULL(error, "sequence");
+    if (!sampler) return FAIL_NULL(error, "sampler");
+    if (!tkd_vocabs_equal(sampler->vocab, sequence->sampler->vocab)) {
+        return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
+                        "the sampler has another vocabulary than the sequence");
+    }
+    if (sequence->finish.reason && sequence->finish.reason != TOKDRAW_FINISH_LENGTH) {
+        return TKD_FAIL(error, TOKDRAW_FINISHED,
+                        "the sequence has finished; roll it back or start its next turn first");
+    }
+    const tkd_settings *old = &sequence->sampler->settings, *given = &sampler->settings;
+    const char *differs =
+        old->skip_special_tokens != given->skip_special_tokens ? "skip_special_tokens"
+        : old->position_offset != given->position_offset       ? "position_offset"
+        : old->fresh_text != given->fresh_text && sampler->vocab->drops_first_space ? "fresh_text"
+                                                                                    : NULL;
+    if (!differs || tkd_output_count(sequence) == 0) return TOKDRAW_OK;
+    return TKD_FAIL(error, TOKDRAW_BAD_PARAMETER, "%s cannot change once a turn has output",
+                    differs);
+}
+
+tokdraw_status tokdraw_sequence_set_sampler(tokdraw_sequence *sequence,
+                                            const tokdraw_sampler *sampler, tokdraw_error *error) {
+    tokdraw_status status = check_new_sampler(sequence, sampler, error);
+    if (status != TOKDRAW_OK) return status;
+    const tkd_settings *old = &sequence->sampler->settings, *given = &sampler->settings;
+    tokdraw_sequence changed = *sequence;
+    changed.sampler = (tokdraw_sampler *)sampler;
+    if (!are_same_strings(old->stop, given->stop) ||
+        old->include_stop_str_in_output != given->include_stop_str_in_output) {
+        changed.stop_start = changed.count;
+    }
+    if (!are_same_strings(old->choices, given->choices)) changed.choices_start = changed.count;
+    if (old->plan.draw != given->plan.draw) reset_adaptive(&changed);
+    if (!tkd_history_hand_over(sequence, &changed)) return TKD_FAIL_MEMORY(error);
+
+    tkd_sampler_retain(sampler);
+    tokdraw_sampler_free(sequence->sampler);
+    *sequence = changed;
+    tkd_reopen(sequence);
     return TOKDRAW_OK;
 }
 
@@ -175,14 +243,10 @@ static tokdraw_status check_history_limit(const tokdraw_sequence *sequence, size
                     TKD_MAX_HISTORY, sequence->count, added);
 }
 
-tokdraw_status tokdraw_sequence_append_prompt(tokdraw_sequence *sequence, const int32_t *tokens,
-                                              size_t count, tokdraw_error *error) {
-    if (!sequence) return FAIL_NULL(error, "sequence");
+/* Any output joins the prompt first. */
+static tokdraw_status add_to_prompt(tokdraw_sequence *sequence, const int32_t *tokens, size_t count,
+                                    tokdraw_error *error) {
     if (!tokens && count > 0) return FAIL_NULL(error, "the prompt");
-    if (tkd_output_count(sequence) > 0) {
-        return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
-                        "the prompt cannot grow once a token has been accepted");
-    }
     tokdraw_status status = check_history_limit(sequence, count, error);
     if (status != TOKDRAW_OK) return status;
     /* These may be the sequence's own tokens, from tokdraw_sequence_get_info, and about to move. */
@@ -190,8 +254,32 @@ tokdraw_status tokdraw_sequence_append_prompt(tokdraw_sequence *sequence, const 
     if (!tkd_history_reserve(sequence, count, true)) return TKD_FAIL_MEMORY(error);
     if (own < sequence->count) tokens = sequence->tokens + own;
 
+    if (tkd_output_count(sequence) > 0) tkd_history_end_turn(sequence);
     tkd_history_push(sequence, tokens, count, true);
-    if (sequence->finish.reason == TOKDRAW_FINISH_NONE) tkd_reopen(sequence);
+    return TOKDRAW_OK;
+}
+
+tokdraw_status tokdraw_sequence_append_prompt(tokdraw_sequence *sequence, const int32_t *tokens,
+                                              size_t count, tokdraw_error *error) {
+    if (!sequence) return FAIL_NULL(error, "sequence");
+    if (tkd_output_count(sequence) > 0) {
+        return TKD_FAIL(
+            error, TOKDRAW_BAD_INPUT,
+            "the prompt cannot grow once a token has been accepted; start the next turn");
+    }
+    tokdraw_status status = add_to_prompt(sequence, tokens, count, error);
+    if (status == TOKDRAW_OK && !sequence->finish.reason) tkd_reopen(sequence);
+    return status;
+}
+
+tokdraw_status tokdraw_sequence_next_turn(tokdraw_sequence *sequence, const int32_t *tokens,
+                                          size_t count, tokdraw_error *error) {
+    if (!sequence) return FAIL_NULL(error, "sequence");
+    tokdraw_status status = add_to_prompt(sequence, tokens, count, error);
+    if (status != TOKDRAW_OK) return status;
+    sequence->adaptive_count = 0;
+    tkd_text_clear(&sequence->text);
+    tkd_reopen(sequence);
     return TOKDRAW_OK;
 }
 
@@ -272,5 +360,21 @@ tokdraw_status tokdraw_rollback(tokdraw_sequence *sequence, size_t count, tokdra
     }
     tkd_history_pop(sequence, count);
     tkd_reopen(sequence);
+    return TOKDRAW_OK;
+}
+
+tokdraw_status tokdraw_backtrack(tokdraw_sequence *sequence, size_t count, tokdraw_error *error) {
+    if (!sequence) return FAIL_NULL(error, "sequence");
+    size_t made = sequence->backtrack_count;
+    uint32_t nth = made ? sequence->backtracks[made - 1].nth + 1 : 1;
+    if (nth == 0) return TKD_FAIL(error, TOKDRAW_LIMIT, "a sequence can backtrack 2^32 - 1 times");
+    if (!TKD_RESERVE(sequence->backtracks, sequence->backtrack_capacity, made + 1)) {
+        return TKD_FAIL_MEMORY(error);
+    }
+    tokdraw_status status = tokdraw_rollback(sequence, count, error);
+    if (status != TOKDRAW_OK) return status;
+    while (made > 0 && sequence->backtracks[made - 1].start >= sequence->count) made--;
+    sequence->backtracks[made] = (tkd_backtrack){(uint32_t)sequence->count, nth};
+    sequence->backtrack_count = made + 1;
     return TOKDRAW_OK;
 }

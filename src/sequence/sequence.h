@@ -1,5 +1,6 @@
-/* A sequence. But for the adaptive state, all that it keeps follows from its sampler and its
- * tokens, so a rollback works the earlier state out again, and nothing is saved for each token. */
+/* A sequence. But for the noise and the adaptive state, all that it keeps follows from its sampler
+ * and its tokens, so a rollback works the earlier state out again, and nothing is saved for each
+ * token. */
 #ifndef TKD_SEQUENCE_SEQUENCE_H
 #define TKD_SEQUENCE_SEQUENCE_H
 
@@ -34,15 +35,24 @@ typedef struct tkd_finish {
     const tkd_span *stop_string;
 } tkd_finish;
 
+/* From `start` tokens of history on, the noise is that of the sequence's nth backtrack. */
+typedef struct tkd_backtrack {
+    uint32_t start, nth;
+} tkd_backtrack;
+
 struct tokdraw_sequence {
     tokdraw_sampler *sampler;
     uint64_t seed;
     uint32_t choice_index;
+    bool seed_from_system;
+    tkd_backtrack *backtracks; /* ascending in both fields; a plain rollback keeps them all */
+    size_t backtrack_count, backtrack_capacity;
 
     int32_t *tokens; /* the prompt, then the output; never NULL */
     size_t count, prompt_count, capacity;
     size_t placeholder_end; /* the position after the last prompt id outside the vocabulary */
-    uint64_t token_hash;    /* a sum over the positions */
+    size_t stop_start, choices_start; /* where another sampler last changed these */
+    uint64_t token_hash;              /* a sum over the positions */
 
     double adaptive[2];
     /* As it was before each of the last tokens; empty under a plain draw. */
@@ -62,6 +72,12 @@ static inline uint64_t tkd_position(const tokdraw_sequence *sequence) {
     return sequence->sampler->settings.position_offset + sequence->count;
 }
 
+/* The seed of the next token's noise. */
+uint64_t tkd_noise_seed(const tokdraw_sequence *sequence);
+
+/* What is wrong with an adaptive state for this sequence, or NULL. */
+const char *tkd_adaptive_fault(const tokdraw_sequence *sequence, const double adaptive[2]);
+
 /* What a result must carry to be accepted. */
 uint64_t tkd_stamp(const tokdraw_sequence *sequence);
 
@@ -73,14 +89,22 @@ void tkd_history_push(tokdraw_sequence *sequence, const int32_t *tokens, size_t 
                       bool is_prompt);
 void tkd_history_pop(tokdraw_sequence *sequence, size_t count);
 
+/* Makes the output part of the prompt. Making room for prompt tokens has made room for this. */
+void tkd_history_end_turn(tokdraw_sequence *sequence);
+
+/* Gives `changed`, a shallow copy of `sequence` with another sampler, a history of its own, and
+ * frees the old one. It takes over what it can. If memory runs out, the old one is as it was. */
+bool tkd_history_hand_over(tokdraw_sequence *sequence, tokdraw_sequence *changed);
+
 tkd_history tkd_history_copy(const tokdraw_sequence *sequence, bool *copied);
 void tkd_history_free(tkd_history *history);
 
 /* ---- text.c: the output's bytes as UTF-8 ---- */
 
 /* Makes room for `tokens` more tokens of so many bytes in all, and to release everything. */
-tokdraw_status tkd_text_reserve(tokdraw_sequence *sequence, size_t tokens, size_t bytes,
+tokdraw_status tkd_text_reserve(tokdraw_sequence *sequence, size_t tokens, uint64_t bytes,
                                 tokdraw_error *error);
+void tkd_text_clear(tkd_text *text);
 tkd_text tkd_text_copy(const tkd_text *text, bool *copied);
 void tkd_text_free(tkd_text *text);
 

@@ -19,6 +19,7 @@ void tkd_step_scratch_release(tkd_step_scratch *scratch) {
     free(scratch->edits);
     for (size_t i = 0; i < TKD_MAX_MASKS; i++) free(scratch->masks[i]);
     free(scratch->work);
+    free(scratch->forced);
     free(scratch->repeats.matches);
     tkd_tally_release(&scratch->repeats.followers);
     *scratch = (tkd_step_scratch){0};
@@ -57,23 +58,57 @@ uint32_t *tkd_put_empty_mask(tkd_step_writer *writer) {
     return memset(scratch->masks[slot], 0, words * sizeof(uint32_t));
 }
 
-tokdraw_status tkd_sequence_step(const tokdraw_sequence *sequence, tkd_step_scratch *scratch,
-                                 tkd_step *step) {
+static bool write_request_edits(const tokdraw_request *request, tkd_step_writer writer) {
+    if (request->edit_count) writer.step->rules_on |= UINT32_C(1) << writer.rule;
+    if (!tkd_room_for_edits(&writer, request->edit_count)) return false;
+    for (size_t i = 0; i < request->edit_count; i++) {
+        tkd_put_bias(&writer, request->edits[i].token, request->edits[i].bias);
+    }
+    return true;
+}
+
+/* Forcing yields to a request's bans, as it does to -inf in the row. */
+static bool drop_banned_forced(const tokdraw_request *request, tkd_step_scratch *scratch,
+                               tkd_step *step) {
+    if (!request->edit_count || !step->forced_count) return true;
+    if (!TKD_RESERVE(scratch->forced, scratch->forced_capacity, step->forced_count)) return false;
+    size_t count = 0;
+    for (size_t i = 0; i < step->forced_count; i++) {
+        bool banned = false;
+        for (size_t j = 0; j < request->edit_count; j++) {
+            banned |=
+                request->edits[j].token == step->forced[i] && request->edits[j].bias == -INFINITY;
+        }
+        if (!banned) scratch->forced[count++] = step->forced[i];
+    }
+    step->forced = scratch->forced;
+    step->forced_count = count;
+    return true;
+}
+
+tokdraw_status tkd_request_step(const tokdraw_request *request, tkd_step_scratch *scratch,
+                                tkd_step *step) {
+    const tokdraw_sequence *sequence = request->sequence;
     const tokdraw_sampler *sampler = sequence->sampler;
     uint64_t position = tkd_position(sequence);
-    *step = (tkd_step){.plan = &sampler->settings.plan,
-                       .noise = {sequence->seed, (uint32_t)position, sequence->choice_index},
-                       .position = position,
-                       .stamp = tkd_stamp(sequence),
-                       .adaptive = {sequence->adaptive[0], sequence->adaptive[1]},
-                       .rules_on = sampler->rules_on};
-    if (!tkd_step_scratch_warm(scratch)) return TOKDRAW_NO_MEMORY;
+    *step =
+        (tkd_step){.plan = &sampler->settings.plan,
+                   .noise = {tkd_noise_seed(sequence), (uint32_t)position, sequence->choice_index},
+                   .position = position,
+                   .stamp = tkd_stamp(sequence),
+                   .adaptive = {sequence->adaptive[0], sequence->adaptive[1]},
+                   .rules_on = sampler->rules_on};
+    if (!tkd_step_scratch_warm(scratch) ||
+        !write_request_edits(request, (tkd_step_writer){TKD_RULE_REQUEST_EDITS, step, scratch})) {
+        return TOKDRAW_NO_MEMORY;
+    }
     TKD_FOR_EACH_RULE(rule, sampler) {
         tkd_step_writer writer = {rule, step, scratch};
         const tkd_rule_ops *ops = tkd_rules[rule];
         if (ops->write && !ops->write(tkd_view_of(sequence, rule), &writer))
             return TOKDRAW_NO_MEMORY;
     }
+    if (!drop_banned_forced(request, scratch, step)) return TOKDRAW_NO_MEMORY;
     step->edits = scratch->edits;
     return sequence->finish.reason ? TOKDRAW_FINISHED : TOKDRAW_OK;
 }

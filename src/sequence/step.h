@@ -52,6 +52,8 @@ typedef struct tkd_step_scratch {
     size_t mask_capacities[TKD_MAX_MASKS];
     uint32_t *work; /* for one rule at a time */
     size_t work_capacity;
+    int32_t *forced;
+    size_t forced_capacity;
     tkd_repeats repeats;
 } tkd_step_scratch;
 
@@ -59,10 +61,11 @@ typedef struct tkd_step_scratch {
 bool tkd_step_scratch_warm(tkd_step_scratch *scratch);
 void tkd_step_scratch_release(tkd_step_scratch *scratch);
 
-/* Fails with TOKDRAW_NO_MEMORY. It returns TOKDRAW_FINISHED for a sequence that has, but writes the
- * step all the same, for the sake of queries. The caller has set the float mode. */
-tokdraw_status tkd_sequence_step(const tokdraw_sequence *sequence, tkd_step_scratch *scratch,
-                                 tkd_step *step);
+/* From the request's sequence and edits. Fails with TOKDRAW_NO_MEMORY. It returns TOKDRAW_FINISHED
+ * for a sequence that has, but writes the step all the same, for the sake of queries. The caller
+ * has set the float mode. */
+tokdraw_status tkd_request_step(const tokdraw_request *request, tkd_step_scratch *scratch,
+                                tkd_step *step);
 
 const tkd_plan *tkd_sequence_plan(const tokdraw_sequence *sequence);
 

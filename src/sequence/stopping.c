@@ -49,7 +49,8 @@ void tkd_reopen(tokdraw_sequence *sequence) {
     text->stop_node = TKD_ROOT;
     while (text->offsets && text->token_count < tkd_output_count(sequence)) {
         tkd_span added = tkd_text_append(sequence);
-        if (stop->nodes) (void)tkd_trie_scan(stop, &text->stop_node, added);
+        bool is_watched = sequence->prompt_count + text->token_count > sequence->stop_start;
+        if (stop->nodes && is_watched) (void)tkd_trie_scan(stop, &text->stop_node, added);
     }
     go_on(sequence);
 }

@@ -31,7 +31,7 @@ static bool is_fresh_text(const tokdraw_sequence *sequence) {
     return settings->position_offset == 0; /* which stands for a prompt that was not given */
 }
 
-tokdraw_status tkd_text_reserve(tokdraw_sequence *sequence, size_t tokens, size_t bytes,
+tokdraw_status tkd_text_reserve(tokdraw_sequence *sequence, size_t tokens, uint64_t bytes,
                                 tokdraw_error *error) {
     tkd_text *text = &sequence->text;
     if (!sequence->sampler->vocab->offsets) return TOKDRAW_OK;
@@ -44,6 +44,11 @@ tokdraw_status tkd_text_reserve(tokdraw_sequence *sequence, size_t tokens, size_
     }
     text->offsets[0] = 0;
     return TOKDRAW_OK;
+}
+
+void tkd_text_clear(tkd_text *text) {
+    *text = (tkd_text){text->bytes, 0, text->capacity, text->offsets,
+                       .offset_capacity = text->offset_capacity};
 }
 
 tkd_text tkd_text_copy(const tkd_text *text, bool *copied) {
@@ -81,9 +86,21 @@ static tkd_character read_at_cursor(const tokdraw_sequence *sequence, tkd_span t
     for (size_t i = 0; i < count; i++, token = tkd_span_after(token, 1)) {
         while (token.length == 0) token = shown_bytes(sequence, ++index);
         bytes[i] = token.bytes[0];
-        if ((unsigned char)bytes[0] < 0x80) count = 1;
     }
     return tkd_read_character((tkd_span){bytes, count});
+}
+
+/* Releases the run of ASCII at the cursor, within its token. False if there is none. */
+static bool release_ascii(tkd_text *text, tkd_span token, size_t kept) {
+    const char *from = token.bytes + text->cursor_byte;
+    char *to = text->bytes + text->length;
+    size_t most = tkd_smaller(token.length - text->cursor_byte, text->held - kept), count = 0;
+    assert(text->length + most <= text->capacity);
+    for (; count < most && (unsigned char)from[count] < 0x80; count++) to[count] = from[count];
+    text->length += count;
+    text->cursor_byte += count;
+    text->held -= count;
+    return count > 0;
 }
 
 void tkd_text_release(tokdraw_sequence *sequence, size_t kept, bool at_finish) {
@@ -95,6 +112,7 @@ void tkd_text_release(tokdraw_sequence *sequence, size_t kept, bool at_finish) {
         tkd_span token = shown_bytes(sequence, text->cursor_token);
         while (text->cursor_byte < token.length) {
             if (text->held == kept) return;
+            if (release_ascii(text, token, kept)) continue;
             /* A byte that is held for a stop string may show that a character is broken, which it
              * is however the text ends. */
             char bytes[4];
@@ -118,6 +136,11 @@ void tkd_text_release(tokdraw_sequence *sequence, size_t kept, bool at_finish) {
         text->offsets[++text->cursor_token] =
             (uint32_t)(text->cursor_byte ? character_start : text->length);
     }
+}
+
+size_t tokdraw_sequence_text_offset(const tokdraw_sequence *sequence, size_t index) {
+    const tkd_text *text = &sequence->text;
+    return text->offsets && index <= text->cursor_token ? text->offsets[index] : text->length;
 }
 
 static bool is_continuation_byte(char byte) { return ((unsigned char)byte & 0xC0) == 0x80; }

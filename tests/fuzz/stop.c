@@ -95,7 +95,7 @@ void fuzz_stop(fuzz_input input) {
             assert_int_equal(tokdraw_rollback(sequence, count, NULL), TOKDRAW_OK);
             abandoned = false;
         }
-        assert_true(agrees_with_reference(&random, sequence, abandoned));
+        assert_true(agrees_with_reference(&random, sequence, abandoned, 0));
         expect_utf8(info_of(sequence).text, info_of(sequence).text_length);
     }
     tokdraw_sequence_free(sequence);

@@ -150,6 +150,7 @@ reference_bytes reference_answer(reference_history history) {
         tkd_id_set_has(history.vocab->special_ids, history.tokens[start])) {
         start++;
     }
+    if (start < history.choices_start) start = history.choices_start;
     return bytes_from(history, thinking ? history.count : tag > start ? tag : start);
 }
 
@@ -219,12 +220,18 @@ static bool is_final_choice(reference_history history, const reference_bytes *te
 
 /* ---- Stopping ------------------------------------------------------------------------------- */
 
+/* The first byte at which a stop string may begin. */
+static size_t first_watched(reference_history history) {
+    history.count = history.stop_start;
+    return reference_visible_bytes(history).length;
+}
+
 /* Cuts the text at the first stop string that ends after `from`. */
-static const tkd_span *cut_at_stop(const tkd_settings *settings, reference_bytes *raw,
-                                   size_t from) {
+static const tkd_span *cut_at_stop(reference_history history, reference_bytes *raw, size_t from) {
+    const tkd_settings *settings = history.settings;
     for (size_t end = from + 1; end <= raw->length; end++) {
         const tkd_span *stop = NULL;
-        for (size_t start = 0; start < end; start++) {
+        for (size_t start = first_watched(history); start < end; start++) {
             const tkd_span *found = find_string(settings->stop, raw->bytes + start, end - start);
             if (found && (!stop || (settings->stop_ties == TKD_STOP_FIRST && found < stop)))
                 stop = found;
@@ -237,9 +244,10 @@ static const tkd_span *cut_at_stop(const tkd_settings *settings, reference_bytes
 }
 
 /* Where the earliest stop string that is still incomplete would begin. */
-static size_t safe_length(const tkd_settings *settings, const reference_bytes *raw) {
+static size_t safe_length(reference_history history, const reference_bytes *raw) {
+    const tkd_settings *settings = history.settings;
     if (settings->include_stop_str_in_output) return raw->length;
-    for (size_t start = 0; start < raw->length; start++) {
+    for (size_t start = first_watched(history); start < raw->length; start++) {
         for (size_t i = 0; i < settings->stop.count; i++) {
             tkd_span stop = settings->stop.strings[i];
             size_t length = raw->length - start;
@@ -271,21 +279,21 @@ static bool last_token_stops(reference_history history, reference_bytes *raw,
         if ((int64_t)(history.count - history.prompt_count) > reference_min_tokens(history)) {
             outcome->stop_string = is_hidden(history, token)
                                        ? find_string(settings->stop, bytes, length)
-                                       : cut_at_stop(settings, raw, from);
+                                       : cut_at_stop(history, raw, from);
         }
     }
     if (is_stop_id && !outcome->stop_string) outcome->stop_token = token;
     return by_token || outcome->stop_string || is_final_choice(history, &answer);
 }
 
-reference_outcome reference_text(reference_history history, bool abandoned) {
+reference_outcome reference_text(reference_history history, bool abandoned, bool judged) {
     reference_outcome outcome = {.stop_token = -1};
     size_t accepted = history.count - history.prompt_count;
     reference_history before = history;
-    if (accepted > 0) before.count--;
+    before.count -= judged;
     reference_bytes raw = reference_visible_bytes(before);
 
-    if (accepted > 0 && last_token_stops(history, &raw, &outcome)) {
+    if (judged && last_token_stops(history, &raw, &outcome)) {
         outcome.finish_reason = TOKDRAW_FINISH_STOP;
     } else if ((int64_t)accepted >= reference_max_tokens(history)) {
         outcome.finish_reason = TOKDRAW_FINISH_LENGTH;
@@ -293,7 +301,12 @@ reference_outcome reference_text(reference_history history, bool abandoned) {
         outcome.finish_reason = TOKDRAW_FINISH_CALLER;
     }
     bool finished = outcome.finish_reason != TOKDRAW_FINISH_NONE;
-    outcome.text =
-        decode(&raw, finished ? raw.length : safe_length(history.settings, &raw), finished);
+    outcome.text = decode(&raw, finished ? raw.length : safe_length(history, &raw), finished);
     return outcome;
+}
+
+size_t reference_text_offset(reference_history history, size_t index) {
+    reference_bytes raw = reference_visible_bytes(history);
+    history.count = history.prompt_count + index;
+    return decode(&raw, reference_visible_bytes(history).length, true).length;
 }

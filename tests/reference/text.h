@@ -10,6 +10,7 @@ typedef struct reference_history {
     const tokdraw_vocab *vocab;
     const int32_t *tokens; /* the prompt, then the output */
     size_t prompt_count, count;
+    size_t stop_start, choices_start; /* where another sampler changed these, or 0 */
 } reference_history;
 
 enum { REFERENCE_TEXT_CAPACITY = 1 << 14 };
@@ -26,8 +27,12 @@ typedef struct reference_outcome {
     reference_bytes text; /* all that may be shown */
 } reference_outcome;
 
-/* `abandoned` stands for tokdraw_finish. */
-reference_outcome reference_text(reference_history history, bool abandoned);
+/* `abandoned` stands for tokdraw_finish. The last token meets the stop rules if it is `judged`,
+ * which one that was accepted under another sampler is not. */
+reference_outcome reference_text(reference_history history, bool abandoned, bool judged);
+
+/* Where a token of the output starts, if no text is held back or cut off. */
+size_t reference_text_offset(reference_history history, size_t index);
 
 /* The limits on the output's length; the greatest is INT64_MAX if there is none. */
 int64_t reference_min_tokens(reference_history history);

@@ -3,6 +3,7 @@
 #include "sequence/sequence.h"
 #include "sequence/step.h"
 #include "support/check.h"
+#include "support/sampling.h"
 
 static tokdraw_vocab *build_vocab(const tokdraw_vocab_spec *spec) {
     tokdraw_vocab *vocab = tokdraw_vocab_new(spec, NULL);
@@ -75,19 +76,24 @@ tokdraw_sequence_info info_of(const tokdraw_sequence *sequence) {
 }
 
 reference_history history_of(const tokdraw_sequence *sequence) {
-    return (reference_history){&sequence->sampler->settings, sequence->sampler->vocab,
-                               sequence->tokens, sequence->prompt_count, sequence->count};
+    return (reference_history){
+        &sequence->sampler->settings, sequence->sampler->vocab, sequence->tokens,
+        sequence->prompt_count,       sequence->count,          sequence->stop_start,
+        sequence->choices_start};
+}
+
+tokdraw_sequence *restored_copy(const tokdraw_sequence *sequence, const tokdraw_sampler *sampler,
+                                tokdraw_error *error) {
+    unsigned char bytes[8192];
+    size_t length = tokdraw_sequence_save(sequence, bytes, sizeof bytes);
+    assert_true(length <= sizeof bytes);
+    return tokdraw_sequence_restore(sampler, bytes, length, error);
 }
 
 tokdraw_result sample_request(tokdraw_context *context, tokdraw_request request,
                               const float *logits, size_t columns) {
     tokdraw_result result;
-    tokdraw_batch batch = TOKDRAW_BATCH_INIT;
-    batch.logits = logits;
-    batch.rows = batch.count = 1;
-    batch.columns = columns;
-    batch.requests = &request;
-    batch.results = &result;
+    tokdraw_batch batch = batch_of(logits, TOKDRAW_F32, 1, columns, &request, &result, 1);
     tokdraw_sample(context, &batch, NULL);
     return result;
 }
@@ -128,7 +134,8 @@ static bool apply_forcing(const tkd_step *step, const float *input, float *row) 
 void edit_row(const tokdraw_sequence *sequence, const float *input, float *edited) {
     tkd_step_scratch scratch = {0};
     tkd_step step;
-    assert_int_equal(tkd_sequence_step(sequence, &scratch, &step), TOKDRAW_OK);
+    assert_int_equal(tkd_request_step(&(tokdraw_request){.sequence = sequence}, &scratch, &step),
+                     TOKDRAW_OK);
     if (!apply_forcing(&step, input, edited) &&
         apply_records(&step, TKD_RULE_MIN_TOKENS, input, edited) == 0) {
         apply_records(&step, TKD_RULE_CHOICES, input, edited);

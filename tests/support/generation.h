@@ -25,6 +25,10 @@ void accept_tokens(tokdraw_sequence *sequence, const int32_t *tokens, size_t cou
 tokdraw_sequence_info info_of(const tokdraw_sequence *sequence);
 reference_history history_of(const tokdraw_sequence *sequence);
 
+/* Through tokdraw_sequence_save. NULL if the bytes are refused. */
+tokdraw_sequence *restored_copy(const tokdraw_sequence *sequence, const tokdraw_sampler *sampler,
+                                tokdraw_error *error);
+
 tokdraw_result sample_request(tokdraw_context *context, tokdraw_request request,
                               const float *logits, size_t columns);
 

@@ -186,9 +186,9 @@ static void put_stopping(json_writer *json) {
     }
 }
 
-tokdraw_sequence *begin_random_generation(rng *random, char *settings, size_t capacity) {
-    tokdraw_sampler *sampler = NULL;
-    while (!sampler) {
+tokdraw_sampler *random_sampler(rng *random, const tokdraw_vocab *vocab, char *settings,
+                                size_t capacity) {
+    for (;;) {
         json_writer json = {random, settings, 0, capacity};
         put_text(&json, "{'seed':1");
         put_lists(&json);
@@ -197,10 +197,15 @@ tokdraw_sequence *begin_random_generation(rng *random, char *settings, size_t ca
         put_stopping(&json);
         put_text(&json, "}");
         tokdraw_error error;
-        sampler = sampler_of(random_vocab(random), settings, &error);
-        if (!sampler && !strstr(error.message, "spell"))
-            fail_msg("%s: %s", settings, error.message);
+        tokdraw_sampler *sampler =
+            sampler_of(vocab ? tkd_vocab_retain(vocab) : random_vocab(random), settings, &error);
+        if (sampler) return sampler;
+        if (!strstr(error.message, "spell")) fail_msg("%s: %s", settings, error.message);
     }
+}
+
+tokdraw_sequence *begin_random_generation(rng *random, char *settings, size_t capacity) {
+    tokdraw_sampler *sampler = random_sampler(random, NULL, settings, capacity);
     int32_t prompt[RANDOM_HISTORY];
     size_t count = random_tokens(random, prompt, (size_t)RANDOM_PICK(random, 3, 15, 60, 300));
     size_t first = random_below(random, count + 1);
@@ -246,9 +251,11 @@ static bool edits_agree(rng *random, const tokdraw_sequence *sequence) {
     return true;
 }
 
-bool agrees_with_reference(rng *random, const tokdraw_sequence *sequence, bool abandoned) {
+bool agrees_with_reference(rng *random, const tokdraw_sequence *sequence, bool abandoned,
+                           size_t judged_from) {
     tokdraw_sequence_info info = info_of(sequence);
-    reference_outcome expected = reference_text(history_of(sequence), abandoned);
+    reference_outcome expected =
+        reference_text(history_of(sequence), abandoned, info.output_count > judged_from);
     const tkd_span *stop = expected.stop_string;
     if (info.finish_reason != expected.finish_reason || info.stop_token != expected.stop_token ||
         info.stop_string != (stop ? stop->bytes : NULL) ||
@@ -259,6 +266,12 @@ bool agrees_with_reference(rng *random, const tokdraw_sequence *sequence, bool a
                     (int)info.text_length, info.text, expected.finish_reason,
                     (int)expected.text.length, expected.text.bytes);
         return false;
+    }
+    /* A cut through a character replaces it, and an end token has no text. */
+    for (size_t i = 0; i < info.output_count && info.finish_reason != TOKDRAW_FINISH_STOP; i++) {
+        size_t offset = reference_text_offset(history_of(sequence), i);
+        assert_int_equal(tokdraw_sequence_text_offset(sequence, i),
+                         offset < info.text_length ? offset : info.text_length);
     }
     return info.finish_reason != TOKDRAW_FINISH_NONE || edits_agree(random, sequence);
 }

@@ -15,6 +15,11 @@ tokdraw_sequence *begin_random_generation(rng *random, char *settings, size_t ca
 int32_t random_next_token(rng *random, const tokdraw_sequence *sequence);
 
 /* Whether the edits of a random row, the text and the finish are all the reference's. */
-bool agrees_with_reference(rng *random, const tokdraw_sequence *sequence, bool abandoned);
+bool agrees_with_reference(rng *random, const tokdraw_sequence *sequence, bool abandoned,
+                           size_t judged_from);
+
+/* For a vocabulary, or with NULL for a random one. */
+tokdraw_sampler *random_sampler(rng *random, const tokdraw_vocab *vocab, char *settings,
+                                size_t capacity);
 
 #endif

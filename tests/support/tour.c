@@ -1,5 +1,6 @@
 #include "support/tour.h"
 
+#include "sequence/sequence.h"
 #include "support/check.h"
 #include "support/generation.h"
 #include "support/sampling.h"
@@ -145,7 +146,8 @@ typedef struct stage {
     tokdraw_context *context;
     tokdraw_sequence *sequence;
     float logits[ROWS][VOCAB], probs[ROWS][VOCAB];
-    tokdraw_logprob top[ROWS][TOP];
+    tokdraw_logprob top[ROWS][TOP], kept[TOP], query;
+    uint32_t rank;
     uint64_t traced[ROWS];
     tokdraw_request requests[ROWS];
     tokdraw_result results[ROWS];
@@ -166,6 +168,14 @@ static void set_up(stage *s) {
     }
     s->requests[1].trace = on_trace;
     s->requests[1].trace_data = &s->traced[1];
+    static const tokdraw_edit edits[] = {{4, 0.5f}, {200, -INFINITY}};
+    s->requests[3].edits = edits;
+    s->requests[3].edit_count = 2;
+    s->requests[3].kept = s->kept;
+    s->requests[3].kept_capacity = TOP;
+    s->requests[3].queries = &s->query;
+    s->requests[3].query_ranks = &s->rank;
+    s->requests[3].query_count = 1;
     s->batch = batch_of(s->logits, TOKDRAW_F32, ROWS, VOCAB, s->requests, s->results, ROWS);
 }
 
@@ -173,6 +183,8 @@ static void sample_and_accept(tour *t, stage *s) {
     CALL(t, s->sequence, tokdraw_sample, s->context, &s->batch);
     note_bits(t, "probs", s->probs, sizeof s->probs);
     note_bits(t, "top", s->top, sizeof s->top);
+    note_bits(t, "kept", s->kept, sizeof s->kept);
+    note_bits(t, "rank", &s->rank, sizeof s->rank);
     note_bits(t, "trace", s->traced, sizeof s->traced);
     note_bits(t, "entropy", &s->results[0].entropy, sizeof(double));
     CALL(t, s->sequence, tokdraw_accept, s->sequence, s->results[0].token, &s->results[0]);
@@ -202,6 +214,29 @@ static void speculate(tour *t, stage *s, bool by_ratio) {
     CALL(t, s->sequence, tokdraw_rollback, s->sequence, 2);
 }
 
+static tokdraw_sampler *other_sampler(const tokdraw_vocab *vocab, tokdraw_error *error) {
+    return sampler_of(tkd_vocab_retain(vocab),
+                      "{'presence_penalty':0.5,'no_repeat_ngram_size':2,'ban_eos':true}", error);
+}
+
+/* Goes back, moves, and changes its sampler and its turn. */
+static void change_course(tour *t, stage *s) {
+    CALL(t, s->sequence, tokdraw_backtrack, s->sequence, 1);
+    tokdraw_sequence *moved;
+    MAKE(t, moved, restored_copy, s->sequence, s->sequence->sampler);
+    tokdraw_sampler *other;
+    MAKE(t, other, other_sampler, s->sequence->sampler->vocab);
+    CALL(t, moved, tokdraw_sequence_set_sampler, moved, other);
+    tokdraw_sampler_free(other);
+    UNTIL(t, moved, tokdraw_next(s->context, moved, s->logits[0], VOCAB, &t->error) >= 0);
+    note_sequence(t, moved);
+    int32_t prompt[200] = {0};
+    CALL(t, moved, tokdraw_sequence_next_turn, moved, prompt, 200);
+    UNTIL(t, moved, tokdraw_next(s->context, moved, s->logits[0], VOCAB, &t->error) >= 0);
+    note_sequence(t, moved);
+    tokdraw_sequence_free(moved);
+}
+
 void tour_generate(tour *t, const tokdraw_sequence *start) {
     stage s = {0};
     tokdraw_context_spec spec = {sizeof spec, NULL, 2, false};
@@ -214,6 +249,7 @@ void tour_generate(tour *t, const tokdraw_sequence *start) {
         sample_and_accept(t, &s);
         speculate(t, &s, round % 2);
     }
+    change_course(t, &s);
     tokdraw_sequence_info info = info_of(s.sequence);
     CALL(t, s.sequence, tokdraw_sequence_set_adaptive, s.sequence, info.adaptive);
     tokdraw_finish(s.sequence);

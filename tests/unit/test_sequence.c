@@ -252,7 +252,9 @@ TEST(steps_do_not_allocate_after_the_first_and_accepts_seldom_do) {
     size_t start = allocation_count();
     for (int i = 0; i < 4000; i++) {
         size_t before = allocation_count();
-        assert_int_equal(tkd_sequence_step(sequence, &scratch, &step), TOKDRAW_OK);
+        assert_int_equal(
+            tkd_request_step(&(tokdraw_request){.sequence = sequence}, &scratch, &step),
+            TOKDRAW_OK);
         if (i > 0) assert_int_equal(allocation_count(), before);
         int32_t token = (int32_t)random_below(&random, i / 500 % 2 ? 3 : 2999);
         accept_tokens(sequence, &token, 1);

@@ -1,5 +1,6 @@
 /* Random generations against the reference. It keeps no state, so agreeing with it after a rollback
  * or in a clone shows that those left no trace. */
+#include "base/array.h"
 #include "reference/edits.h"
 #include "sequence/sequence.h"
 #include "sequence/step.h"
@@ -11,6 +12,7 @@ typedef struct walk {
     rng random;
     tokdraw_sequence *sequence;
     bool abandoned;
+    size_t judged_from; /* the output before this was accepted under another sampler */
     char settings[2048];
 } walk;
 
@@ -20,7 +22,7 @@ static void begin_walk(walk *w, uint64_t seed) {
 }
 
 static void check(walk *w) {
-    if (agrees_with_reference(&w->random, w->sequence, w->abandoned)) return;
+    if (agrees_with_reference(&w->random, w->sequence, w->abandoned, w->judged_from)) return;
     reference_history history = history_of(w->sequence);
     for (size_t i = 0; i < history.count; i++) {
         print_error("%s%d ", i == history.prompt_count ? "| " : "", history.tokens[i]);
@@ -50,16 +52,44 @@ static void go_back(walk *w) {
     assert_int_equal(tokdraw_rollback(w->sequence, random_below(&w->random, most + 1), NULL), 0);
     assert_int_equal(allocation_count(), allocations);
     w->abandoned = false;
+    w->judged_from = tkd_smaller(w->judged_from, info_of(w->sequence).output_count);
 }
 
 static void move_to_clone(walk *w) {
-    tokdraw_sequence *clone = tokdraw_sequence_clone(w->sequence, 0, NULL);
+    tokdraw_sequence *clone = random_chance(&w->random, 0.5)
+                                  ? tokdraw_sequence_clone(w->sequence, 0, NULL)
+                                  : restored_copy(w->sequence, w->sequence->sampler, NULL);
     assert_non_null(clone);
+    assert_int_equal(tkd_stamp(clone), tkd_stamp(w->sequence));
     /* The clone must not notice what becomes of the original. */
     tokdraw_rollback(w->sequence, info_of(w->sequence).output_count, NULL);
     tokdraw_accept(w->sequence, 1, NULL, NULL);
     tokdraw_sequence_free(w->sequence);
     w->sequence = clone;
+}
+
+/* Half the time the settings are the same, so that everything is handed over. */
+static tokdraw_status try_other_sampler(walk *w) {
+    char settings[sizeof w->settings];
+    memcpy(settings, w->settings, sizeof settings);
+    tokdraw_vocab *vocab = w->sequence->sampler->vocab;
+    tokdraw_sampler *sampler = random_chance(&w->random, 0.5)
+                                   ? sampler_of(tkd_vocab_retain(vocab), settings, NULL)
+                                   : random_sampler(&w->random, vocab, settings, sizeof settings);
+    tokdraw_status status = tokdraw_sequence_set_sampler(w->sequence, sampler, NULL);
+    tokdraw_sampler_free(sampler);
+    if (status) return status;
+    memcpy(w->settings, settings, sizeof settings);
+    w->judged_from = info_of(w->sequence).output_count;
+    w->abandoned = false;
+    return status;
+}
+
+static tokdraw_status try_next_turn(walk *w) {
+    tokdraw_status status = tokdraw_sequence_next_turn(w->sequence, (const int32_t[]){0, 1, 99},
+                                                       random_below(&w->random, 4), NULL);
+    if (!status) w->judged_from = w->abandoned = false;
+    return status;
 }
 
 static void wander(walk *w) {
@@ -71,14 +101,18 @@ static void wander(walk *w) {
         tokdraw_finish(w->sequence);
         assert_int_equal(allocation_count(), allocations);
         w->abandoned = true;
-    } else if (choice < 0.2 || is_finished(w)) {
+    } else if (choice < 0.12) {
+        assert_int_not_equal(try_other_sampler(w), TOKDRAW_BAD_INPUT);
+    } else if (choice < 0.135) {
+        assert_int_equal(try_next_turn(w), TOKDRAW_OK);
+    } else if (choice < 0.25 || is_finished(w)) {
         go_back(w);
     } else {
         advance(w);
     }
 }
 
-TEST(edits_and_text_equal_the_reference_through_rollbacks_and_clones) {
+TEST(edits_and_text_equal_the_reference_through_every_call) {
     size_t finishes[4] = {0};
     for (uint64_t seed = 0; seed < 2000; seed++) {
         walk w;
@@ -121,11 +155,22 @@ static void check_sample(walk *w, tokdraw_context *context) {
     float input[RANDOM_VOCAB_SIZE], expected[RANDOM_VOCAB_SIZE], logprobs[RANDOM_VOCAB_SIZE];
     for (int i = 0; i < RANDOM_VOCAB_SIZE; i++) input[i] = (float)random_normal(&w->random);
     uint32_t mask = (uint32_t)(random_bits(&w->random) >> 32 | random_bits(&w->random));
-    reference_edit(history_of(w->sequence), input, &mask, expected);
+    /* A request's edits must act as if they were made to the row. */
+    float changed[RANDOM_VOCAB_SIZE];
+    memcpy(changed, input, sizeof input);
+    tokdraw_edit edits[3];
+    size_t edit_count = random_below(&w->random, 4);
+    for (size_t i = 0; i < edit_count; i++) {
+        edits[i] = (tokdraw_edit){(int32_t)random_below(&w->random, 4),
+                                  (float)RANDOM_PICK(&w->random, -INFINITY, 2.5, -0.3)};
+        changed[edits[i].token] += edits[i].bias;
+    }
+    reference_edit(history_of(w->sequence), changed, &mask, expected);
     int best = 0;
     for (int i = 0; i < RANDOM_VOCAB_SIZE; i++) best = expected[i] > expected[best] ? i : best;
 
-    tokdraw_request request = {w->sequence, .mask = &mask, .mask_words = 1, .logprobs = logprobs};
+    tokdraw_request request = {w->sequence,          .mask = &mask,  .mask_words = 1,
+                               .logprobs = logprobs, .edits = edits, .edit_count = edit_count};
     tokdraw_result result = sample_request(context, request, input, RANDOM_VOCAB_SIZE);
     bool none = expected[best] == -INFINITY;
     assert_int_equal(result.status, none ? TOKDRAW_NO_TOKEN_ALLOWED : TOKDRAW_OK);
@@ -177,7 +222,8 @@ static tokdraw_status try_new(walk *w) {
 static tokdraw_status try_step(walk *w) {
     tkd_step_scratch scratch = {0};
     tkd_step step;
-    tokdraw_status status = tkd_sequence_step(w->sequence, &scratch, &step);
+    tokdraw_status status =
+        tkd_request_step(&(tokdraw_request){.sequence = w->sequence}, &scratch, &step);
     tkd_step_scratch_release(&scratch);
     return status;
 }
@@ -186,6 +232,12 @@ static tokdraw_status try_sampler(walk *w) {
     tokdraw_error error = {0};
     tokdraw_vocab *vocab = tkd_vocab_retain(w->sequence->sampler->vocab);
     tokdraw_sampler_free(sampler_of(vocab, w->settings, &error));
+    return error.code;
+}
+
+static tokdraw_status try_restore(walk *w) {
+    tokdraw_error error = {0};
+    tokdraw_sequence_free(restored_copy(w->sequence, w->sequence->sampler, &error));
     return error.code;
 }
 
@@ -213,7 +265,7 @@ TEST(a_failed_allocation_changes_nothing) {
         for (int step = 0; step < 20 && !is_finished(&w); step++) {
             failures += starve(&w, try_accept);
         }
-        failures += starve(&w, try_clone);
+        failures += starve(&w, try_clone) + starve(&w, try_restore) + starve(&w, try_next_turn);
         tokdraw_sequence_free(w.sequence);
     }
     assert_true(failures > 3000);
@@ -221,7 +273,7 @@ TEST(a_failed_allocation_changes_nothing) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(edits_and_text_equal_the_reference_through_rollbacks_and_clones),
+        cmocka_unit_test(edits_and_text_equal_the_reference_through_every_call),
         cmocka_unit_test(replay_after_rollback_restores_the_stamp),
         cmocka_unit_test(sampling_sees_the_reference_row),
         cmocka_unit_test(a_failed_allocation_changes_nothing)};

@@ -150,7 +150,8 @@ static reference_bytes stream_in_pieces(rng *random, const char *bytes, double c
         memcpy(joined.bytes + joined.length, info.text + joined.length,
                info.text_length - joined.length);
         joined.length = info.text_length;
-        reference_outcome expected = reference_text(history_of(sequence), abandoned);
+        reference_outcome expected =
+            reference_text(history_of(sequence), abandoned, info_of(sequence).output_count > 0);
         assert_int_equal(joined.length, expected.text.length);
         assert_memory_equal(joined.bytes, expected.text.bytes, joined.length);
     }

@@ -170,7 +170,7 @@ static size_t choice_start(tkd_rule_view view) {
     start += sequence->count > start &&
              sequence->tokens[start] == view.settings->forced_bos_token_id &&
              tkd_id_set_has(view.sampler->vocab->special_ids, sequence->tokens[start]);
-    return tkd_larger(start, tkd_answer_start(sequence));
+    return tkd_larger(tkd_larger(start, sequence->choices_start), tkd_answer_start(sequence));
 }
 
 static void follow_choices(tkd_rule_view view, size_t known) {
