@@ -2,6 +2,7 @@
 #include "params/settings.h"
 
 #include "base/float_mode.h"
+#include "base/hash.h"
 #include "params/resolve.h"
 
 #include <float.h>
@@ -204,12 +205,61 @@ static bool plan_is_greedy(const tkd_plan *plan) {
     return plan->vocab_size == 1;
 }
 
+static uint64_t hash_text(uint64_t hash, tkd_span text) {
+    for (size_t i = 0; i < text.length; i++) hash = tkd_hash(hash, (unsigned char)text.bytes[i]);
+    return tkd_hash(hash, text.length);
+}
+
+static uint64_t hash_id_list(uint64_t hash, tkd_id_list list) {
+    for (size_t i = 0; i < list.count; i++) hash = tkd_hash(hash, (uint32_t)list.ids[i]);
+    return tkd_hash(hash, list.count);
+}
+
+static uint64_t hash_double(uint64_t hash, double number) {
+    uint64_t bits;
+    memcpy(&bits, &number, sizeof bits);
+    return tkd_hash(hash, bits);
+}
+
+static uint64_t hash_datum(uint64_t hash, tkd_param param, const tkd_datum *datum) {
+    const tkd_lists *lists = datum->lists;
+    tkd_value parts[2], value = tkd_plain_value(param, datum, parts);
+    if (value.kind == TKD_STRING) return hash_text(hash, tkd_text_of(&value));
+    if (!lists) return hash_double(tkd_hash(hash, (uint64_t)datum->integer), datum->number);
+    hash = hash_id_list(hash, lists->ids);
+    for (size_t i = 0; i < lists->sequences.count; i++)
+        hash = hash_id_list(hash, lists->sequences.lists[i]);
+    for (size_t i = 0; i < lists->strings.count; i++)
+        hash = hash_text(hash, lists->strings.strings[i]);
+    for (size_t i = 0; lists->biases && i < lists->ids.count + lists->sequences.count; i++)
+        hash = hash_double(hash, lists->biases[i]);
+    return hash;
+}
+
+/* Users' files hold it, so it rests on names and on values that are not the default: a parameter
+ * that a later release adds, anywhere in the list, changes nothing. */
+static uint64_t fingerprint_of(const compiler *c, const tkd_settings *s) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < c->r.stage_count; i++)
+        sum = hash_text(sum, tkd_span_of(tkd_stage_name(c->r.stages[i])));
+    for (tkd_param param = 0; param < TKD_PARAM_COUNT; param++) {
+        const tkd_datum *datum = &c->r.values[param];
+        bool may_differ = param == TKD_SEED || param == TKD_CHOICE_INDEX ||
+                          param == TKD_TOP_LOGPROBS || param == TKD_LOGPROBS_MODE;
+        if (may_differ || !s->is_on[param] || tkd_same_datum(datum, &tkd_table[param].initial))
+            continue;
+        sum += hash_datum(hash_text(0, tkd_span_of(tkd_param_name(param))), param, datum);
+    }
+    return sum;
+}
+
 static tokdraw_status bind_to_vocab(compiler *c, tkd_settings *s) {
     TKD_TRY(check_against_vocab(c));
     fill_fields(c, s);
     apply_end_ids(c, s);
     finish_plan(c, s);
     s->greedy = plan_is_greedy(&s->plan);
+    s->fingerprint = fingerprint_of(c, s);
     tkd_strings warnings = tkd_list_warnings(&c->r.warnings);
     s->warnings = keep_strings(c, warnings);
     return c->out_of_memory || !warnings.strings ? TKD_FAIL_MEMORY(c->r.error) : TOKDRAW_OK;

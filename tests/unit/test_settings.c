@@ -288,6 +288,46 @@ TEST(a_rule_for_end_tokens_warns_if_there_is_none) {
     tokdraw_vocab_free(vocab);
 }
 
+static uint64_t fingerprint(const char *dialect, const char *json) {
+    tkd_settings settings;
+    tokdraw_params *params = params_of(dialect, json);
+    assert_int_equal(compile_for_ten(params, true, &settings, NULL), TOKDRAW_OK);
+    uint64_t found = settings.fingerprint;
+    tkd_settings_release(&settings);
+    tokdraw_params_free(params);
+    return found;
+}
+
+TEST(a_fingerprint_follows_the_meaning_and_never_changes) {
+    static const char *const distinct[] = {"{}",
+                                           "{'top_k': 3}",
+                                           "{'top_k': 4}",
+                                           "{'top_k': 3, 'top_k_ties': 'all'}",
+                                           "{'top_k': 3, 'temp': 2}",
+                                           "{'top_k': 3, 'temp': 2, 'temperature_last': true}",
+                                           "{'stop': ['ab']}",
+                                           "{'stop': ['a', 'b']}",
+                                           "{'choices': ['ab']}",
+                                           "{'logit_bias': {'1': 1}}",
+                                           "{'logit_bias': {'1': 2}}",
+                                           "{'bad_words_ids': [[1, 2]]}",
+                                           "{'bad_words_ids': [[1], [2]]}",
+                                           "{'fresh_text': false}"};
+    for (size_t i = 0; i < COUNT_OF(distinct); i++) {
+        for (size_t j = 0; j < i; j++)
+            assert_true(fingerprint(NULL, distinct[i]) != fingerprint(NULL, distinct[j]));
+    }
+    assert_int_equal(fingerprint(NULL, "{'seed': 1, 'logprobs': 2, 'dry_base': 3, 'top_p': 1}"), 0);
+    uint64_t stored = UINT64_C(0x16e37ef1374e755b);
+    assert_int_equal(
+        fingerprint("llama.cpp", "{'temp': 0.5, 'top_k': 3, 'stop': 'a', 'rep_pen': 2}"), stored);
+    assert_int_equal(
+        fingerprint(NULL,
+                    "{'temperature': 0.5, 'top_k': 3, 'order': 'top_k,temp', "
+                    "'stop': 'a', 'rep_pen': 2, 'frequency_scope': 'all', 'penalty_last_n': 64}"),
+        stored);
+}
+
 TEST(a_usual_request_allocates_twice) {
     tkd_settings settings;
     tokdraw_vocab *vocab = tokdraw_vocab_new(
@@ -370,6 +410,7 @@ int main(void) {
         cmocka_unit_test(greedy_ends_the_order_and_means_that_the_seed_is_idle),
         cmocka_unit_test(a_setting_that_does_nothing_gets_a_warning),
         cmocka_unit_test(settings_that_need_token_texts_say_so),
+        cmocka_unit_test(a_fingerprint_follows_the_meaning_and_never_changes),
         cmocka_unit_test(a_usual_request_allocates_twice),
         cmocka_unit_test(a_vocabulary_copies_its_texts),
         cmocka_unit_test(a_bad_vocabulary_is_refused),
