@@ -4,11 +4,11 @@
  * It serves the same requests twice, first one token at a time and then with all of that, and
  * checks that each client gets the same text. Then it holds a chat that changes its settings and
  * goes back over a phrase. */
+#include "tokdraw.h"
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <tokdraw.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 

@@ -1,5 +1,5 @@
+#include "tokdraw.h"
 #include <stdio.h>
-#include <tokdraw.h>
 
 int main(void) {
     const float logits[] = {1.5f, 4.0f, 3.5f, -2.0f}; /* from your model */

@@ -11,8 +11,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define tkd_settings_fingerprint(s) ((uint64_t)0) /* TEMPORARY */
-#define SAVED_MAGIC UINT64_C(0x00776172646B6F74)  /* "tokdraw" and a zero */
+#define SAVED_MAGIC UINT64_C(0x00776172646B6F74) /* "tokdraw" and a zero */
 enum { SAVED_FORMAT = 1 };
 
 /* The header's words, of eight bytes each. */
@@ -55,7 +54,7 @@ size_t tokdraw_sequence_save(const tokdraw_sequence *sequence, void *bytes, size
                                           SAVED_FORMAT,
                                           TOKDRAW_RESULTS_VERSION,
                                           sequence->sampler->vocab->fingerprint,
-                                          tkd_settings_fingerprint(&sequence->sampler->settings),
+                                          sequence->sampler->settings.fingerprint,
                                           sequence->seed,
                                           sequence->seed_from_system,
                                           sequence->choice_index,
@@ -112,7 +111,7 @@ static tokdraw_status read_saved_header(const tokdraw_sampler *sampler, const un
                         header[SAVED_AT_FORMAT], header[SAVED_AT_RESULTS_VERSION]);
     }
     bool same_vocab = header[SAVED_AT_VOCAB] == sampler->vocab->fingerprint;
-    if (!same_vocab || header[SAVED_AT_SETTINGS] != tkd_settings_fingerprint(&sampler->settings)) {
+    if (!same_vocab || header[SAVED_AT_SETTINGS] != sampler->settings.fingerprint) {
         return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
                         "the sequence was saved with %s than this sampler's",
                         same_vocab ? "other settings" : "another vocabulary");
