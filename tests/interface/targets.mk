@@ -2,10 +2,11 @@
 
 test-interface abi abi-dump: BUILD = build-abi
 
-# Unoptimised, since only the types matter. The options leave out every path of this machine.
+# Unoptimised, since only the types matter, and with no ccache, whose relative paths hide them.
+# The options leave out every path of this machine.
 abi-dump:
 	@scripts/need $(PACKAGES) abigail-tools binutils
-	@$(CONFIGURE) -DCMAKE_C_COMPILER=gcc -DCMAKE_BUILD_TYPE=Debug -DTOKDRAW_PROGRAMS=OFF \
+	@$(CONFIGURE) -DCMAKE_C_COMPILER=gcc -DCMAKE_C_COMPILER_LAUNCHER= -DCMAKE_BUILD_TYPE=Debug -DTOKDRAW_PROGRAMS=OFF \
 	    -DCMAKE_C_FLAGS=-fdebug-prefix-map=$(CURDIR)/=
 	@$(COMPILE) --target tokdraw_shared
 	@abidw --header-file include/tokdraw.h --drop-private-types --exported-interfaces-only \
