@@ -1,10 +1,15 @@
 #include "batch.h"
 #include "trace.h"
 
+#include <float.h>
+#include <math.h>
+
 typedef struct request_storage {
     tensor mask;
+    tokdraw_edit *edits;
     PyObject *probs, *logprobs;
     trace_log trace;
+    int32_t top_logprobs; /* what the request has room for */
 } request_storage;
 
 static bool is_given(const PyObject *option) { return option && option != Py_None; }
@@ -17,6 +22,19 @@ static bool check_count(const batch *self, const char *name, size_t count) {
 
 Sequence *batch_sequence(const batch *self, size_t index) {
     return (Sequence *)PyTuple_GetItem(self->sequences, (Py_ssize_t)index);
+}
+
+/* Gives each request its own item of a list. */
+static bool set_each(batch *self, const char *name, PyObject *list,
+                     bool (*set)(batch *self, size_t index, PyObject *item)) {
+    PyObject *items = read_tuple(list, name, "a list with an item for each sequence");
+    if (!items) return false;
+    size_t count = (size_t)PyTuple_Size(items);
+    bool ok = true; /* a wrong kind of item says more than a wrong count */
+    for (size_t i = 0; ok && i < count && i < self->call.count; i++)
+        ok = set(self, i, PyTuple_GetItem(items, (Py_ssize_t)i));
+    Py_DECREF(items);
+    return ok && check_count(self, name, count);
 }
 
 /* ---- Logits ---- */
@@ -82,16 +100,7 @@ static bool set_own_mask(batch *self, size_t index, PyObject *object) {
 
 static bool set_masks(batch *self, PyObject *masks) {
     if (!is_given(masks)) return true;
-    if (PyList_Check(masks) || PyTuple_Check(masks)) {
-        PyObject *items = PySequence_Tuple(masks);
-        if (!items) return false;
-        size_t count = (size_t)PyTuple_Size(items);
-        bool ok = true;
-        for (size_t i = 0; ok && i < count && i < self->call.count; i++)
-            ok = set_own_mask(self, i, PyTuple_GetItem(items, (Py_ssize_t)i));
-        Py_DECREF(items);
-        return ok && check_count(self, "masks", count);
-    }
+    if (is_list(masks)) return set_each(self, "masks", masks, set_own_mask);
     self->masks.stream = self->logits.stream;
     if (!borrow_mask(masks, self->logits.columns, &self->masks)) return false;
     bool shared = self->masks.dimensions == 1;
@@ -101,9 +110,52 @@ static bool set_masks(batch *self, PyObject *masks) {
     return true;
 }
 
+/* ---- Edits ---- */
+
+static bool read_edit(PyObject *pair, tokdraw_edit *edit) {
+    PyObject *token = NULL, *bias = NULL;
+    if (!PyArg_ParseTuple(pair, "OO", &token, &bias) ||
+        !read_id(token, "an edit's token", &edit->token))
+        return false;
+    if (PyBool_Check(bias)) /* logit_bias takes False as a ban, and here it would do nothing */
+        return raise_wrong_type("an edit's bias", "a number, -inf for a ban", bias);
+    double value = PyFloat_AsDouble(bias);
+    edit->bias = (float)(isfinite(value) ? fmax(-FLT_MAX, fmin(value, FLT_MAX)) : value);
+    return !PyErr_Occurred();
+}
+
+static bool set_own_edits(batch *self, size_t index, PyObject *mapping) {
+    if (mapping == Py_None) return true;
+    if (!PyDict_Check(mapping) && !PyObject_HasAttrString(mapping, "items"))
+        return raise_wrong_type("edits", "a dict from token to bias", mapping);
+    PyObject *pairs = PyMapping_Items(mapping); /* a list of our own */
+    if (!pairs) return false;
+    size_t count = (size_t)PyList_Size(pairs);
+    tokdraw_edit *edits = self->storage[index].edits = PyMem_Calloc(count, sizeof *edits);
+    bool ok = edits || raise_no_memory();
+    for (size_t i = 0; ok && i < count; i++)
+        ok = read_edit(PyList_GetItem(pairs, (Py_ssize_t)i), &edits[i]);
+    self->requests[index].edits = edits;
+    self->requests[index].edit_count = count;
+    Py_DECREF(pairs);
+    return ok;
+}
+
+static bool set_edits(batch *self, PyObject *edits) {
+    if (!is_given(edits)) return true;
+    if (is_list(edits)) return set_each(self, "edits", edits, set_own_edits);
+    if (self->call.count && !set_own_edits(self, 0, edits)) return false;
+    for (size_t i = 1; i < self->call.count; i++) {
+        self->requests[i].edits = self->requests[0].edits;
+        self->requests[i].edit_count = self->requests[0].edit_count;
+    }
+    return true;
+}
+
 /* ---- Outputs ---- */
 
-static bool set_own_queries(tokdraw_request *request, PyObject *object) {
+static bool set_own_queries(batch *self, size_t index, PyObject *object) {
+    tokdraw_request *request = &self->requests[index];
     id_array tokens;
     bool ok = read_ids(object, "queries", &tokens);
     if (ok) request->queries = PyMem_Calloc(tokens.count, sizeof *request->queries);
@@ -114,14 +166,30 @@ static bool set_own_queries(tokdraw_request *request, PyObject *object) {
     return ok;
 }
 
-static bool set_queries(batch *self, PyObject *queries) {
-    if (!is_given(queries)) return true;
-    PyObject *items = read_tuple(queries, "queries", "a list for each sequence");
-    bool ok = items && check_count(self, "lists of queries", (size_t)PyTuple_Size(items));
-    for (size_t i = 0; ok && i < self->call.count; i++)
-        ok = set_own_queries(&self->requests[i], PyTuple_GetItem(items, (Py_ssize_t)i));
-    Py_XDECREF(items);
-    return ok;
+static bool set_queries(batch *self, const batch_options *options) {
+    if (!is_given(options->queries))
+        return !options->ranks || raise_status(TOKDRAW_BAD_INPUT, "ranks needs queries");
+    if (!set_each(self, "lists of queries", options->queries, set_own_queries)) return false;
+    for (size_t i = 0; options->ranks && i < self->call.count; i++) {
+        tokdraw_request *request = &self->requests[i];
+        request->query_ranks = PyMem_Calloc(request->query_count, sizeof *request->query_ranks);
+        if (!request->query_ranks) return raise_no_memory();
+    }
+    return true;
+}
+
+static bool set_kept(batch *self, PyObject *kept) {
+    if (!is_given(kept) || kept == Py_False) return true;
+    int64_t most = INT32_MAX;
+    if (kept != Py_True && !read_integer(kept, "kept", 0, INT32_MAX, &most)) return false;
+    for (size_t i = 0; i < self->call.count; i++) {
+        tokdraw_request *request = &self->requests[i];
+        size_t size = vocab_size_of(batch_sequence(self, i));
+        request->kept_capacity = (size_t)most < size ? (size_t)most : size;
+        request->kept = PyMem_Malloc(request->kept_capacity * sizeof *request->kept);
+        if (!request->kept) return raise_no_memory();
+    }
+    return true;
 }
 
 static bool set_sequence_and_outputs(batch *self, size_t index, const batch_options *options) {
@@ -132,6 +200,7 @@ static bool set_sequence_and_outputs(batch *self, size_t index, const batch_opti
     request_storage *storage = &self->storage[index];
     request->sequence = sequence->sequence;
     request->statistics = options->statistics;
+    request->no_draw = options->no_draw;
 
     if (options->trace) {
         storage->trace.vocab_size = vocab_size_of(sequence);
@@ -147,6 +216,7 @@ static bool set_sequence_and_outputs(batch *self, size_t index, const batch_opti
         if (!storage->logprobs) return false;
     }
     int32_t top_logprobs = tokdraw_sampler_top_logprobs(sequence->sampler->sampler);
+    storage->top_logprobs = top_logprobs;
     if (top_logprobs < 0) return true;
     request->top_logprobs = PyMem_Calloc((size_t)top_logprobs, sizeof(tokdraw_logprob));
     return request->top_logprobs || raise_no_memory();
@@ -168,13 +238,17 @@ bool build_batch(batch *self, PyObject *sequences, const batch_options *options)
     for (size_t i = 0; i < count; i++)
         if (!set_sequence_and_outputs(self, i, options)) return false;
     return set_rows(self, options->rows) && set_masks(self, options->masks) &&
-           set_queries(self, options->queries);
+           set_edits(self, options->edits) && set_queries(self, options) &&
+           set_kept(self, options->kept);
 }
 
 void free_batch(batch *self) {
     for (size_t i = 0; i < self->call.count; i++) {
         PyMem_Free(self->requests[i].top_logprobs);
         PyMem_Free(self->requests[i].queries);
+        PyMem_Free(self->requests[i].query_ranks);
+        PyMem_Free(self->requests[i].kept);
+        PyMem_Free(self->storage[i].edits);
         release_tensor(&self->storage[i].mask);
         Py_XDECREF(self->storage[i].probs);
         Py_XDECREF(self->storage[i].logprobs);
@@ -188,9 +262,16 @@ void free_batch(batch *self) {
     release_tensor(&self->masks);
 }
 
+/* Building a batch can run Python code, and so let a sequence take another sampler. */
+bool check_same_room(const batch *self, size_t index) {
+    const tokdraw_sampler *sampler = batch_sequence(self, index)->sampler->sampler;
+    return tokdraw_sampler_top_logprobs(sampler) == self->storage[index].top_logprobs ||
+           raise_in_use("Sequence");
+}
+
 bool begin_reading_batch(const batch *self) {
     for (size_t i = 0; i < self->call.count; i++) {
-        if (begin_reading(batch_sequence(self, i))) continue;
+        if (check_same_room(self, i) && begin_reading(batch_sequence(self, i))) continue;
         while (i > 0) end_reading(batch_sequence(self, --i));
         return false;
     }
@@ -220,8 +301,21 @@ static bool attach_outputs(Result *result, const tokdraw_request *request,
         result->top_logprobs = new_logprob_list(request->top_logprobs, result->result.top_count);
         if (!result->top_logprobs) return false;
     }
+    if (request->kept) {
+        size_t count = result->result.survivors, room = request->kept_capacity;
+        result->kept = new_logprob_list(request->kept, count < room ? count : room);
+        if (!result->kept) return false;
+    }
     if (request->trace) result->trace = new_trace_list(&storage->trace);
     return !request->trace || result->trace;
+}
+
+static bool attach_answers(Result *result, const tokdraw_request *request) {
+    result->queries = new_logprob_list(request->queries, request->query_count);
+    if (!result->queries || !request->query_ranks) return result->queries != NULL;
+    /* A rank is at most the vocabulary's size, so it reads the same as an id. */
+    result->ranks = new_id_list((const int32_t *)request->query_ranks, request->query_count);
+    return result->ranks != NULL;
 }
 
 PyObject *take_result(batch *self, size_t index, const tokdraw_error *error) {
@@ -233,10 +327,8 @@ PyObject *take_result(batch *self, size_t index, const tokdraw_error *error) {
     bool ok =
         error ? result->error != NULL : attach_outputs(result, request, &self->storage[index]);
     /* A finished sequence draws nothing, but it answers queries. */
-    if (ok && request->queries && (!error || error->code == TOKDRAW_FINISHED)) {
-        result->queries = new_logprob_list(request->queries, request->query_count);
-        ok = result->queries != NULL;
-    }
+    if (ok && request->queries && (!error || error->code == TOKDRAW_FINISHED))
+        ok = attach_answers(result, request);
     if (!ok) Py_CLEAR(result);
     return (PyObject *)result;
 }

@@ -9,7 +9,9 @@ typedef struct batch_options {
     PyObject *rows;    /* a row of the logits for each request */
     PyObject *masks;   /* one mask for all, a row for each, or a list of masks and Nones */
     PyObject *queries; /* a list of token ids for each request */
-    int probs, logprobs, statistics, trace;
+    PyObject *edits;   /* one mapping from token to bias for all, or a list of mappings and Nones */
+    PyObject *kept;    /* the most survivors to list, or True for all */
+    int ranks, probs, logprobs, statistics, trace, no_draw;
 } batch_options;
 
 /* Owns or holds all that `call` points to, so the call is safe without the GIL. */
@@ -28,6 +30,9 @@ bool build_batch(batch *self, PyObject *sequences, const batch_options *options)
 void free_batch(batch *self);
 
 Sequence *batch_sequence(const batch *self, size_t index);
+
+/* That a request's outputs still suit its sequence. */
+bool check_same_room(const batch *self, size_t index);
 
 /* Marks all the sequences as being read, or none. */
 bool begin_reading_batch(const batch *self);

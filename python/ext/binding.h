@@ -47,6 +47,10 @@ bool read_integer(PyObject *object, const char *name, int64_t low, int64_t high,
 bool read_id(PyObject *object, const char *name, int32_t *id);
 bool read_ids(PyObject *object, const char *name, id_array *array); /* NULL and None are empty */
 
+static inline bool is_list(PyObject *object) {
+    return PyList_Check(object) || PyTuple_Check(object);
+}
+
 /* The items as a tuple, which no other thread can change while it is read. */
 PyObject *read_tuple(PyObject *object, const char *name, const char *wanted);
 
@@ -101,7 +105,7 @@ typedef struct {
     PyObject ob_base;
     tokdraw_result result;
     /* Each is NULL where it does not apply. */
-    PyObject *error, *probs, *logprobs, *top_logprobs, *queries, *trace;
+    PyObject *error, *probs, *logprobs, *top_logprobs, *queries, *trace, *ranks, *kept;
 } Result;
 
 extern PyType_Spec params_spec, vocab_spec, sampler_spec, sequence_spec, result_spec, context_spec;
@@ -123,6 +127,9 @@ bool add_source(tokdraw_params *params, PyObject *settings, const char *label, P
 
 /* Raises the error of a Result that has one. */
 bool check_result(const Result *result);
+
+/* The same, and raises if it has no token. */
+bool check_drawn(const Result *result);
 
 /* The module's function that makes a Result again from its _fields and its outputs. */
 PyObject *restore_result(PyObject *module, PyObject *arguments, PyObject *keywords);

@@ -96,26 +96,30 @@ static Result *sample_one(Context *self, PyObject *logits, PyObject *sequence,
 }
 
 static PyObject *context_sample(Context *self, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"logits", "sequences", "rows",       "masks", "queries",
-                            "probs",  "logprobs",  "statistics", "trace", NULL};
+    static char *names[] = {"logits",     "sequences", "rows", "masks", "edits",
+                            "queries",    "ranks",     "kept", "probs", "logprobs",
+                            "statistics", "trace",     "draw", NULL};
     PyObject *logits = NULL, *sequences = NULL;
     batch_options options = {0};
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO|$OOOpppp:sample", names, &logits,
-                                     &sequences, &options.rows, &options.masks, &options.queries,
+    int draw = 1;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO|$OOOOpOppppp:sample", names, &logits,
+                                     &sequences, &options.rows, &options.masks, &options.edits,
+                                     &options.queries, &options.ranks, &options.kept,
                                      &options.probs, &options.logprobs, &options.statistics,
-                                     &options.trace))
+                                     &options.trace, &draw))
         return NULL;
+    options.no_draw = !draw;
     if (Py_IS_TYPE(sequences, sequence_type))
         return (PyObject *)sample_one(self, logits, sequences, options);
     return sample_many(self, logits, sequences, &options);
 }
 
 static PyObject *context_next(Context *self, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"logits", "sequence", "mask", NULL};
+    static char *names[] = {"logits", "sequence", "mask", "edits", NULL};
     PyObject *logits = NULL, *sequence = NULL;
     batch_options options = {0};
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO!|O:next", names, &logits,
-                                     sequence_type, &sequence, &options.masks))
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO!|O$O:next", names, &logits,
+                                     sequence_type, &sequence, &options.masks, &options.edits))
         return NULL;
     Result *result = sample_one(self, logits, sequence, options);
     bool accepted = result && accept_result((Sequence *)sequence, result);
@@ -154,6 +158,8 @@ static bool set_ratio_test(tokdraw_drafts *drafts, PyObject *probs_object, PyObj
 
 static PyObject *verify_batch(Context *self, Sequence *sequence, batch *work,
                               const tokdraw_drafts *drafts) {
+    for (size_t i = 0; i < work->call.count; i++)
+        if (!check_same_room(work, i)) return NULL;
     if (!begin_writing(sequence)) return NULL;
     tokdraw_error error;
     size_t accepted = 0;
@@ -183,14 +189,14 @@ static PyObject *repeated(PyObject *item, size_t count) {
 }
 
 static PyObject *context_verify(Context *self, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"logits", "sequence",    "drafts",         "rows",
-                            "masks",  "draft_probs", "draft_position", NULL};
+    static char *names[] = {"logits",      "sequence",       "drafts", "rows", "masks",
+                            "draft_probs", "draft_position", "edits",  NULL};
     PyObject *logits = NULL, *tokens_object = NULL, *probs_object = Py_None, *position = Py_None;
     Sequence *sequence = NULL;
     batch_options options = {0};
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO!O|$OOOO:verify", names, &logits,
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO!O|$OOOOO:verify", names, &logits,
                                      sequence_type, &sequence, &tokens_object, &options.rows,
-                                     &options.masks, &probs_object, &position))
+                                     &options.masks, &probs_object, &position, &options.edits))
         return NULL;
 
     id_array tokens;
@@ -274,19 +280,24 @@ static PyMemberDef members[] = {
 
 static PyMethodDef methods[] = {
     {"sample", AS_METHOD(context_sample), METH_VARARGS | METH_KEYWORDS,
-     "sample($self, /, logits, sequences, *, rows=None, masks=None, queries=None, probs=False, "
-     "logprobs=False, statistics=False, trace=False)\n--\n\n"
+     "sample($self, /, logits, sequences, *, rows=None, masks=None, edits=None, queries=None, "
+     "ranks=False, kept=False, probs=False, logprobs=False, statistics=False, trace=False, "
+     "draw=True)\n--\n\n"
      "Draws a token for each sequence and changes none of them.\n\n"
      "One Sequence gives a Result, or raises. A list gives a list, in which a row fails alone.\n"
      "Sequence i reads row i of the logits, or rows[i]. `masks` is one mask for all, a 2-D array,\n"
-     "or a list of masks and Nones. `queries` holds, for each sequence, the tokens whose\n"
-     "log-probabilities are wanted. The flags fill the Result fields of their names."},
+     "or a list of masks and Nones. `edits` is a dict, or a list of them, from token to a bias "
+     "for\n"
+     "this step; -inf bans. `queries` holds, for each sequence, the tokens whose "
+     "log-probabilities\n"
+     "are wanted. The flags fill the Result fields of their names, and `kept` may be the most to\n"
+     "list. With draw=False there is no token, and a finished sequence will do."},
     {"next", AS_METHOD(context_next), METH_VARARGS | METH_KEYWORDS,
-     "next($self, /, logits, sequence, mask=None)\n--\n\n"
+     "next($self, /, logits, sequence, mask=None, *, edits=None)\n--\n\n"
      "Samples one row, accepts the token and returns it."},
     {"verify", AS_METHOD(context_verify), METH_VARARGS | METH_KEYWORDS,
      "verify($self, /, logits, sequence, drafts, *, rows=None, masks=None, draft_probs=None, "
-     "draft_position=None)\n--\n\n"
+     "draft_position=None, edits=None)\n--\n\n"
      "Checks k draft tokens against k + 1 rows, and returns the Results that it accepted.\n\n"
      "The tokens are exactly those of plain decoding. With the drafter's distributions and its\n"
      "position at the first draft, the ratio test is used, which keeps only the distribution."},

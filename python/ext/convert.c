@@ -22,7 +22,7 @@ bool read_id(PyObject *object, const char *name, int32_t *id) {
 }
 
 PyObject *read_tuple(PyObject *object, const char *name, const char *wanted) {
-    if (PyList_Check(object) || PyTuple_Check(object)) return PySequence_Tuple(object);
+    if (is_list(object)) return PySequence_Tuple(object);
     PyObject *iterator = PyObject_GetIter(object);
     if (!iterator)
         return PyErr_ExceptionMatches(PyExc_TypeError) ? raise_wrong_type(name, wanted, object)
@@ -33,8 +33,7 @@ PyObject *read_tuple(PyObject *object, const char *name, const char *wanted) {
 }
 
 PyObject *plain_items(PyObject *object) {
-    bool is_array =
-        !PyList_Check(object) && !PyTuple_Check(object) && PyObject_HasAttrString(object, "tolist");
+    bool is_array = !is_list(object) && PyObject_HasAttrString(object, "tolist");
     return is_array ? PyObject_CallMethod(object, "tolist", NULL) : Py_NewRef(object);
 }
 

@@ -3,11 +3,12 @@
 
 #include <math.h>
 
-enum { HELD_COUNT = 6 };
+enum { HELD_COUNT = 8 };
 
 static PyObject **held(Result *self, size_t index) {
     PyObject **const objects[HELD_COUNT] = {&self->error,        &self->probs,   &self->logprobs,
-                                            &self->top_logprobs, &self->queries, &self->trace};
+                                            &self->top_logprobs, &self->queries, &self->trace,
+                                            &self->ranks,        &self->kept};
     return objects[index];
 }
 
@@ -31,6 +32,7 @@ static void result_dealloc(Result *self) {
 
 static PyObject *result_repr(Result *self) {
     if (self->error) return PyUnicode_FromFormat("Result(error=%R)", self->error);
+    if (self->result.token < 0) return PyUnicode_FromString("Result(draw=False)");
     return PyUnicode_FromFormat("Result(token=%d)", (int)self->result.token);
 }
 
@@ -39,8 +41,14 @@ bool check_result(const Result *result) {
     return !result->error;
 }
 
+bool check_drawn(const Result *result) {
+    return check_result(result) &&
+           (result->result.token >= 0 ||
+            raise_status(TOKDRAW_BAD_INPUT, "a Result made with draw=False has no token"));
+}
+
 static PyObject *get_token(Result *self, void *Py_UNUSED(closure)) {
-    return check_result(self) ? PyLong_FromLong(self->result.token) : NULL;
+    return check_drawn(self) ? PyLong_FromLong(self->result.token) : NULL;
 }
 
 static PyObject *float_or_none(double value) {
@@ -73,16 +81,16 @@ static PyObject *get_fields(Result *self, void *Py_UNUSED(closure)) {
 
 PyObject *restore_result(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
     static char *names[] = {"",        "error", "probs", "logprobs", "top_logprobs",
-                            "queries", "trace", NULL};
+                            "queries", "trace", "ranks", "kept",     NULL};
     tokdraw_result result = {.size = sizeof result};
     int status = 0, xtc_fired = 0;
     unsigned long long position = 0, stamp = 0;
     PyObject *given[HELD_COUNT] = {0};
     if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "(iifIIpdKKdd)|$OOOOOO:restore_result", names, &status,
+            arguments, keywords, "(iifIIpdKKdd)|$OOOOOOOO:restore_result", names, &status,
             &result.token, &result.logprob, &result.top_count, &result.survivors, &xtc_fired,
             &result.entropy, &position, &stamp, &result.adaptive[0], &result.adaptive[1], &given[0],
-            &given[1], &given[2], &given[3], &given[4], &given[5]))
+            &given[1], &given[2], &given[3], &given[4], &given[5], &given[6], &given[7]))
         return NULL;
     result.status = (tokdraw_status)status;
     result.xtc_fired = xtc_fired;
@@ -101,7 +109,8 @@ static PyGetSetDef properties[] = {
     {"token", (getter)get_token, NULL, "The token drawn. Raises `error` if the row failed.", NULL},
     {"logprob", (getter)get_logprob, NULL, "The token's, with the top_logprobs setting.", NULL},
     {"entropy", (getter)get_entropy, NULL, "In nats, with statistics=True.", NULL},
-    {"survivors", (getter)get_survivors, NULL, "Tokens left to draw, with statistics=True.", NULL},
+    {"survivors", (getter)get_survivors, NULL, "Tokens left to draw, with statistics or kept.",
+     NULL},
     {0},
 };
 
@@ -115,6 +124,10 @@ static PyMemberDef members[] = {
      "(token, logprob) pairs, best first, with the top_logprobs setting."},
     {"queries", T_OBJECT, offsetof(Result, queries), READONLY,
      "(token, logprob) for each token asked about."},
+    {"ranks", T_OBJECT, offsetof(Result, ranks), READONLY,
+     "Each query's rank from 1, or 0 if it has no probability, with ranks=True."},
+    {"kept", T_OBJECT, offsetof(Result, kept), READONLY,
+     "(token, logprob) for the survivors, best first, in the distribution drawn from."},
     {"trace", T_OBJECT, offsetof(Result, trace), READONLY,
      "A TraceStep for the input and for each edit and stage, with trace=True."},
     {"xtc_fired", T_BOOL, offsetof(Result, result.xtc_fired), READONLY, "XTC removed a token."},

@@ -65,16 +65,23 @@ static bool reseed(Sequence *self, PyObject *seed_object, PyObject *choice_objec
     return true;
 }
 
-static PyObject *sequence_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
+/* With nothing of the library's in it yet. */
+static Sequence *new_sequence(Sampler *sampler) {
+    Sequence *self = (Sequence *)new_object(sequence_type);
+    if (self) self->sampler = (Sampler *)Py_NewRef((PyObject *)sampler);
+    return self;
+}
+
+static PyObject *sequence_new(PyTypeObject *Py_UNUSED(type), PyObject *arguments,
+                              PyObject *keywords) {
     static char *names[] = {"sampler", "prompt", "seed", "choice_index", NULL};
     Sampler *sampler = NULL;
     PyObject *prompt_object = NULL, *seed = Py_None, *choice = Py_None;
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O!|O$OO:Sequence", names, sampler_type,
                                      &sampler, &prompt_object, &seed, &choice))
         return NULL;
-    Sequence *self = (Sequence *)new_object(type);
+    Sequence *self = new_sequence(sampler);
     if (!self) return NULL;
-    self->sampler = (Sampler *)Py_NewRef((PyObject *)sampler);
 
     id_array prompt;
     if (read_ids(prompt_object, "prompt", &prompt)) {
@@ -103,10 +110,8 @@ static PyObject *sequence_clone(Sequence *self, PyObject *arguments, PyObject *k
     if (choice_object != Py_None &&
         !read_integer(choice_object, "choice_index", 0, UINT32_MAX, &choice))
         return NULL;
-    Sequence *clone = (Sequence *)new_object(sequence_type);
+    Sequence *clone = new_sequence(self->sampler);
     if (!clone) return NULL;
-    clone->sampler = (Sampler *)Py_NewRef((PyObject *)self->sampler);
-
     if (begin_reading(self)) {
         tokdraw_error error;
         uint32_t index = choice < 0 ? info_of(self).choice_index : (uint32_t)choice;
@@ -116,6 +121,33 @@ static PyObject *sequence_clone(Sequence *self, PyObject *arguments, PyObject *k
     }
     if (!clone->sequence) Py_CLEAR(clone);
     return (PyObject *)clone;
+}
+
+static PyObject *sequence_save(Sequence *self, PyObject *Py_UNUSED(ignored)) {
+    if (!begin_reading(self)) return NULL;
+    size_t size = tokdraw_sequence_save(self->sequence, NULL, 0);
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+    if (bytes) tokdraw_sequence_save(self->sequence, PyBytes_AsString(bytes), size);
+    end_reading(self);
+    return bytes;
+}
+
+static PyObject *sequence_restore(PyObject *Py_UNUSED(type), PyObject *arguments) {
+    Sampler *sampler = NULL;
+    Py_buffer saved;
+    if (!PyArg_ParseTuple(arguments, "O!y*:restore", sampler_type, &sampler, &saved)) return NULL;
+    Sequence *self = new_sequence(sampler);
+    if (self) {
+        tokdraw_error error;
+        self->sequence =
+            tokdraw_sequence_restore(sampler->sampler, saved.buf, (size_t)saved.len, &error);
+        if (!self->sequence) {
+            Py_CLEAR(self);
+            raise_error(&error);
+        }
+    }
+    PyBuffer_Release(&saved);
+    return (PyObject *)self;
 }
 
 /* ---- Changes ---- */
@@ -128,7 +160,7 @@ static bool accept_token(Sequence *self, int32_t token, const tokdraw_result *re
 }
 
 bool accept_result(Sequence *sequence, const Result *result) {
-    return check_result(result) && accept_token(sequence, result->result.token, &result->result);
+    return check_drawn(result) && accept_token(sequence, result->result.token, &result->result);
 }
 
 static PyObject *sequence_accept(Sequence *self, PyObject *token) {
@@ -139,25 +171,42 @@ static PyObject *sequence_accept(Sequence *self, PyObject *token) {
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *sequence_append_prompt(Sequence *self, PyObject *tokens) {
+static PyObject *add_tokens(Sequence *self, PyObject *tokens,
+                            tokdraw_status (*add)(tokdraw_sequence *, const int32_t *, size_t,
+                                                  tokdraw_error *)) {
     id_array prompt;
     PyObject *outcome = NULL;
     if (read_ids(tokens, "tokens", &prompt) && check_unused(self)) {
         tokdraw_error error;
-        outcome = none_or_raise(
-            tokdraw_sequence_append_prompt(self->sequence, prompt.ids, prompt.count, &error),
-            &error);
+        outcome = none_or_raise(add(self->sequence, prompt.ids, prompt.count, &error), &error);
     }
     PyMem_Free(prompt.ids);
     return outcome;
 }
 
-static PyObject *sequence_rollback(Sequence *self, PyObject *count_object) {
+static PyObject *sequence_append_prompt(Sequence *self, PyObject *tokens) {
+    return add_tokens(self, tokens, tokdraw_sequence_append_prompt);
+}
+
+static PyObject *sequence_next_turn(Sequence *self, PyObject *tokens) {
+    return add_tokens(self, tokens, tokdraw_sequence_next_turn);
+}
+
+static PyObject *take_back(Sequence *self, PyObject *count_object,
+                           tokdraw_status (*take)(tokdraw_sequence *, size_t, tokdraw_error *)) {
     int64_t count = 0;
     if (!read_integer(count_object, "count", 0, INT32_MAX, &count) || !check_unused(self))
         return NULL;
     tokdraw_error error;
-    return none_or_raise(tokdraw_rollback(self->sequence, (size_t)count, &error), &error);
+    return none_or_raise(take(self->sequence, (size_t)count, &error), &error);
+}
+
+static PyObject *sequence_rollback(Sequence *self, PyObject *count) {
+    return take_back(self, count, tokdraw_rollback);
+}
+
+static PyObject *sequence_backtrack(Sequence *self, PyObject *count) {
+    return take_back(self, count, tokdraw_backtrack);
 }
 
 static PyObject *sequence_finish(Sequence *self, PyObject *Py_UNUSED(ignored)) {
@@ -238,6 +287,42 @@ static PyObject *adaptive(const tokdraw_sequence_info *info) {
     return Py_BuildValue("dd", info->adaptive[0], info->adaptive[1]);
 }
 
+/* The library counts bytes, and a Python string is indexed by characters. */
+static PyObject *get_text_offsets(Sequence *self, void *Py_UNUSED(closure)) {
+    if (!begin_reading(self)) return NULL;
+    tokdraw_sequence_info info = info_of(self);
+    PyObject *offsets = PyList_New(0);
+    for (size_t i = 0, byte = 0, characters = 0; offsets && i < info.output_count; i++) {
+        for (size_t start = tokdraw_sequence_text_offset(self->sequence, i); byte < start; byte++)
+            characters += (info.text[byte] & 0xC0) != 0x80;
+        if (!append_new(offsets, PyLong_FromSize_t(characters))) Py_CLEAR(offsets);
+    }
+    end_reading(self);
+    return offsets;
+}
+
+static PyObject *get_sampler(Sequence *self, void *Py_UNUSED(closure)) {
+    return Py_NewRef((PyObject *)self->sampler);
+}
+
+static bool replace_sampler(Sequence *self, PyObject *sampler) {
+    if (!sampler) return PyErr_Format(PyExc_AttributeError, "a Sequence always has a sampler");
+    if (!PyObject_TypeCheck(sampler, sampler_type))
+        return raise_wrong_type("sampler", "a tokdraw.Sampler", sampler);
+    if (!check_unused(self)) return false;
+    tokdraw_error error;
+    if (tokdraw_sequence_set_sampler(self->sequence, ((Sampler *)sampler)->sampler, &error))
+        return raise_error(&error);
+    Sampler *old = self->sampler;
+    self->sampler = (Sampler *)Py_NewRef(sampler);
+    Py_DECREF(old);
+    return true;
+}
+
+static int set_sampler(Sequence *self, PyObject *sampler, void *Py_UNUSED(closure)) {
+    return replace_sampler(self, sampler) ? 0 : -1;
+}
+
 #define FIELD(name, doc)                                                                           \
     { #name, (getter)get_field, NULL, doc, name }
 
@@ -251,11 +336,11 @@ static PyGetSetDef properties[] = {
     FIELD(finish_reason, "None, \"stop\", \"length\" or \"caller\"."),
     FIELD(stop_reason, "The stop string or the one of stop_token_ids that matched, or None."),
     FIELD(adaptive, "The two numbers that are the state of mirostat or adaptive-p."),
-    {0},
-};
-
-static PyMemberDef members[] = {
-    {"sampler", T_OBJECT, offsetof(Sequence, sampler), READONLY, "The Sampler in use."},
+    {"text_offsets", (getter)get_text_offsets, NULL,
+     "For each token of `output`, the index in `text` at which it starts.", NULL},
+    {"sampler", (getter)get_sampler, (setter)set_sampler,
+     "The Sampler in use. Assign another, of an equal vocabulary, to go on with its settings.",
+     NULL},
     {0},
 };
 
@@ -267,18 +352,29 @@ static PyMethodDef methods[] = {
     {"rollback", AS_METHOD(sequence_rollback), METH_O,
      "rollback($self, count, /)\n--\n\n"
      "Takes back the last `count` accepted tokens and all that they did."},
+    {"backtrack", AS_METHOD(sequence_backtrack), METH_O,
+     "backtrack($self, count, /)\n--\n\n"
+     "A rollback with fresh noise, to try again because of what was drawn."},
+    {"next_turn", AS_METHOD(sequence_next_turn), METH_O,
+     "next_turn($self, tokens, /)\n--\n\n"
+     "Starts a chat's next turn: the output joins the prompt, and these tokens follow it."},
+    {"save", AS_METHOD(sequence_save), METH_NOARGS,
+     "save($self, /)\n--\n\nThe sequence as bytes, without its sampler, for `restore`."},
+    {"restore", sequence_restore, METH_VARARGS | METH_CLASS,
+     "restore($type, sampler, saved, /)\n--\n\n"
+     "A saved sequence, given a sampler with the same vocabulary and settings."},
     {"finish", AS_METHOD(sequence_finish), METH_NOARGS,
      "finish($self, /)\n--\n\nFinishes for the caller's own reason and releases held-back text."},
     {"clone", AS_METHOD(sequence_clone), METH_VARARGS | METH_KEYWORDS,
      "clone($self, /, choice_index=None)\n--\n\n"
      "A full copy. With another choice index it draws independently from here on."},
     {"append_prompt", AS_METHOD(sequence_append_prompt), METH_O,
-     "append_prompt($self, tokens, /)\n--\n\nAdds to the prompt, before any token is accepted."},
+     "append_prompt($self, tokens, /)\n--\n\nAdds to the prompt, before this turn's first token."},
     {"set_seed", AS_METHOD(sequence_set_seed), METH_VARARGS | METH_KEYWORDS,
      "set_seed($self, /, seed, choice_index=None)\n--\n\n"
      "Replaces the seed and the choice index. None keeps the one in use."},
     {"set_adaptive", AS_METHOD(sequence_set_adaptive), METH_VARARGS,
-     "set_adaptive($self, state, /)\n--\n\nRestores `adaptive`, for a request that has moved."},
+     "set_adaptive($self, state, /)\n--\n\nRestores `adaptive`."},
     {0},
 };
 
@@ -291,7 +387,6 @@ static PyType_Slot slots[] = {
     {Py_tp_dealloc, sequence_dealloc},
     {Py_tp_methods, methods},
     {Py_tp_getset, properties},
-    {Py_tp_members, members},
     {0},
 };
 

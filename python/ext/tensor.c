@@ -171,8 +171,6 @@ static bool borrow_filled(PyObject *object, const char *name, double fill, tenso
 
 /* ---- Lists ---- */
 
-static bool is_list(PyObject *object) { return PyList_Check(object) || PyTuple_Check(object); }
-
 static bool is_row(PyObject *object) {
     if (PyUnicode_Check(object) || PyDict_Check(object)) return false;
     if (PyObject_Length(object) >= 0) return true;

@@ -1,4 +1,5 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from collections.abc import Sequence as _List
 from typing import Any, Final, Literal, NamedTuple, Self, SupportsIndex, final, overload
 
 from typing_extensions import disjoint_base
@@ -6,6 +7,8 @@ from typing_extensions import disjoint_base
 # Anything with the buffer protocol or DLPack; for logits, also a list of numbers.
 _Array = Any
 _Ids = Iterable[SupportsIndex]
+_Edits = Mapping[int, float]
+_EditsByRow = _Edits | _List[_Edits | None]
 _Call = tuple[str, tuple[Any, ...]]
 
 VERSION: Final[str]
@@ -82,6 +85,11 @@ class Sequence:
     ) -> Self: ...
     def accept(self, token: Result | SupportsIndex, /) -> None: ...
     def rollback(self, count: SupportsIndex, /) -> None: ...
+    def backtrack(self, count: SupportsIndex, /) -> None: ...
+    def next_turn(self, tokens: _Ids, /) -> None: ...
+    def save(self) -> bytes: ...
+    @classmethod
+    def restore(cls, sampler: Sampler, saved: bytes | bytearray | memoryview, /) -> Self: ...
     def finish(self) -> None: ...
     def clone(self, choice_index: SupportsIndex | None = None) -> Sequence: ...
     def append_prompt(self, tokens: _Ids, /) -> None: ...
@@ -91,6 +99,10 @@ class Sequence:
     def set_adaptive(self, state: tuple[float, float] | list[float], /) -> None: ...
     @property
     def sampler(self) -> Sampler: ...
+    @sampler.setter
+    def sampler(self, sampler: Sampler) -> None: ...
+    @property
+    def text_offsets(self) -> list[int]: ...
     @property
     def seed(self) -> int: ...
     @property
@@ -138,6 +150,10 @@ class Result:
     @property
     def queries(self) -> list[tuple[int, float]] | None: ...
     @property
+    def ranks(self) -> list[int] | None: ...
+    @property
+    def kept(self) -> list[tuple[int, float]] | None: ...
+    @property
     def probs(self) -> memoryview[float] | None: ...
     @property
     def logprobs(self) -> memoryview[float] | None: ...
@@ -165,11 +181,15 @@ class Context:
         *,
         rows: _Ids | None = None,
         masks: _Array | None = None,
+        edits: _Edits | None = None,
         queries: _Ids | None = None,
+        ranks: bool = False,
+        kept: int = False,
         probs: bool = False,
         logprobs: bool = False,
         statistics: bool = False,
         trace: bool = False,
+        draw: bool = True,
     ) -> Result: ...
     @overload
     def sample(
@@ -179,13 +199,24 @@ class Context:
         *,
         rows: _Ids | None = None,
         masks: _Array | None = None,
+        edits: _EditsByRow | None = None,
         queries: Iterable[_Ids | None] | None = None,
+        ranks: bool = False,
+        kept: int = False,
         probs: bool = False,
         logprobs: bool = False,
         statistics: bool = False,
         trace: bool = False,
+        draw: bool = True,
     ) -> list[Result]: ...
-    def next(self, logits: _Array, sequence: Sequence, mask: _Array | None = None) -> int: ...
+    def next(
+        self,
+        logits: _Array,
+        sequence: Sequence,
+        mask: _Array | None = None,
+        *,
+        edits: _Edits | None = None,
+    ) -> int: ...
     def _try_one_call(
         self, logits: _Array, prompt: _Ids | None, settings: dict[str, Any], /
     ) -> int | None: ...
@@ -199,6 +230,7 @@ class Context:
         masks: _Array | None = None,
         draft_probs: _Array | None = None,
         draft_position: int | None = None,
+        edits: _EditsByRow | None = None,
     ) -> list[Result]: ...
     def guide(self, cond: _Array, uncond: _Array, scale: float) -> memoryview[float]: ...
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from . import _core
-from ._core import Context, Result, TraceStep
+from ._core import Context, Result, Sequence, TraceStep
 
 _Params = TypeVar("_Params", bound=_core.Params)
 _Sampler = TypeVar("_Sampler", bound=_core.Sampler)
@@ -49,6 +49,10 @@ def make_sampler(
     return _core.Sampler.__new__(kind, vocab, make_params(_core.Params, dialect, calls))
 
 
+def make_sequence(sampler: _core.Sampler, saved: bytes) -> Sequence:
+    return Sequence.restore(sampler, saved)
+
+
 def make_context(keywords: dict[str, Any]) -> Context:
     return Context(**keywords)
 
@@ -70,10 +74,11 @@ def _as_row(value: Any) -> Any:
 
 
 def _reduce_result(result: Result) -> Any:
-    names = ("error", "probs", "logprobs", "top_logprobs", "queries", "trace")
+    names = ("error", "probs", "logprobs", "top_logprobs", "queries", "trace", "ranks", "kept")
     return make_result, (result._fields, {k: _as_bytes(getattr(result, k)) for k in names})
 
 
 copyreg.pickle(Context, lambda context: (make_context, (context._keywords,)))
+copyreg.pickle(Sequence, lambda sequence: (make_sequence, (sequence.sampler, sequence.save())))
 copyreg.pickle(Result, _reduce_result)
 copyreg.pickle(TraceStep, lambda step: (make_trace_step, tuple(map(_as_bytes, step))))

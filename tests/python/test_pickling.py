@@ -69,6 +69,7 @@ def test_a_context_is_a_fresh_one(twin):
 def test_results(twin):
     sequence = Sequence(Sampler(VOCAB, mirostat=2, top_logprobs=2, seed=1), [0])
     wanted = {"probs": True, "logprobs": True, "statistics": True, "trace": True}
+    wanted |= {"ranks": True, "kept": True}
     result, failed = Context().sample(
         [LOGITS, [math.nan] * 4], [sequence] * 2, queries=[[2], None], **wanted
     )
@@ -81,3 +82,27 @@ def test_results(twin):
     assert sequence.adaptive != before
     with pytest.raises(tokdraw.NanLogitsError, match="NaN"):
         sequence.accept(twin(failed))
+
+
+def test_a_sequence_draws_and_rolls_back_as_the_original_does(twin):
+    context, sequence = (
+        Context(),
+        Sequence(Sampler(VOCAB, mirostat=2, ban_eos=True, stop="cz"), [1]),
+    )
+    for _ in range(5):
+        context.next(LOGITS, sequence)
+    sequence.backtrack(1)
+    pending = context.sample(LOGITS, sequence)
+
+    def go_on(each):
+        each.accept(pending)
+        each.rollback(3)
+        return [context.next(LOGITS, each) for _ in range(30)], each.text, each.adaptive
+
+    assert go_on(twin(sequence)) == go_on(sequence)
+
+
+def test_sequences_go_on_sharing_their_sampler(twin):
+    sampler = Sampler(VOCAB)
+    first, second = twin([Sequence(sampler), Sequence(sampler)])
+    assert first.sampler is second.sampler

@@ -282,3 +282,10 @@ def test_a_chat_reply_is_a_fresh_text(small):
     )["input_ids"]
     assert text(chat) == "no no"
     assert text(chat, fresh_text=False) == text(chat[:, :2]) == " no no"
+
+
+def test_the_output_pickles_and_copies(gpt2, tokenizer, batch):
+    output = generate(gpt2, **batch, tokenizer=tokenizer, top_logprobs=1, max_tokens=2, **FULL)
+    for twin in (copy.copy(output), copy.deepcopy(output), pickle.loads(pickle.dumps(output))):
+        assert torch.equal(twin.top_tokens, output.top_tokens)
+        assert [each.text for each in twin.tokdraw] == [each.text for each in output.tokdraw]

@@ -27,7 +27,7 @@ def _edited(context: Context, logits: torch.Tensor, sequence: Sequence, mask: An
     """A row after the edits and before the stages, which is what greedy decoding reports."""
     row = logits.cpu()
     mask = mask.cpu() if isinstance(mask, torch.Tensor) else mask
-    trace = context.sample(row, sequence, masks=mask, trace=True).trace or []
+    trace = context.sample(row, sequence, masks=mask, trace=True, draw=False).trace or []
     edits = [step for step in trace if step.kind == "edit" and step.changed]
     if not edits:
         return logits
