@@ -300,7 +300,7 @@ static PyMethodDef methods[] = {
      "draft_position=None, edits=None)\n--\n\n"
      "Checks k draft tokens against k + 1 rows, and returns the Results that it accepted.\n\n"
      "The tokens are exactly those of plain decoding. With the drafter's distributions and its\n"
-     "position at the first draft, the ratio test is used, which keeps only the distribution."},
+     "position at the first draft, it is rejection sampling, which keeps only the distribution."},
     {"guide", AS_METHOD(context_guide), METH_VARARGS | METH_KEYWORDS,
      "guide($self, /, cond, uncond, scale)\n--\n\n"
      "Classifier-free guidance: a new row of logits, as a memoryview of float32."},

@@ -61,7 +61,7 @@ def settings_by_row(
     own: list[dict[str, Any]] = [{} for _ in range(rows)]
     for name in ("seed", "choice_index"):
         value: Any = settings.get(name)
-        if is_many(value):
+        if value is not None and is_many(value):
             del settings[name]
             values = itertools.islice(value, rows) if isinstance(value, Iterator) else value
             for row, item in zip(own, _one_for_each(name, values, rows), strict=True):
@@ -75,9 +75,9 @@ def settings_by_row(
 def _ids_by_row(name: str, ids: Any, rows: int) -> list[Any]:
     """One list for every row, or a list for each."""
     ids = ids.tolist() if hasattr(ids, "tolist") else ids
-    if isinstance(ids, Iterable) and not isinstance(ids, (str, bytes)):
+    if hasattr(ids, "__iter__") and not isinstance(ids, (str, bytes)):
         ids = list(ids)  # an iterator would serve only the first row
-        if ids and isinstance(ids[0], Iterable) and getattr(ids[0], "ndim", 1) > 0:
+        if ids and hasattr(ids[0], "__iter__") and getattr(ids[0], "ndim", 1) > 0:
             return _one_for_each(name, ids, rows)
     return [ids] * rows
 
@@ -162,7 +162,7 @@ def sample(
     ]
     prompts, outputs = _ids_by_row("prompt", prompt, rows), _ids_by_row("output", output, rows)
     sequences = list(map(_start, samplers, prompts, outputs))
-    warn_of_shared_noise(zip(sequences, own, strict=True), steps=1)
+    warn_of_shared_noise(sequences, own, steps=1)
     return [result.token for result in context.sample(logits, sequences, masks=mask)]
 
 

@@ -20,13 +20,17 @@ def seeds(seed: SupportsIndex) -> Iterator[int]:
     return itertools.count(operator.index(seed) * _SPREAD % (1 << 63))
 
 
-def warn_of_shared_noise(rows: Iterable[tuple[Sequence, Mapping[str, Any]]], steps: int) -> None:
+def warn_of_shared_noise(
+    sequences: list[Sequence], settings: Iterable[Mapping[str, Any]], steps: int
+) -> None:
     """Warns if two rows would read the same noise within so many steps.
 
-    Each comes with its own settings. One that sets its seed there shares it on purpose.
+    A row that has a seed among its own `settings` shares it on purpose.
     """
+    if len({sequence.seed for sequence in sequences}) == len(sequences):
+        return
     positions = defaultdict(list)
-    for sequence, own in rows:
+    for sequence, own in zip(sequences, settings, strict=True):
         if "seed" not in own and not sequence.sampler.is_greedy:
             positions[sequence.seed, sequence.choice_index].append(sequence.position)
     for (seed, _), starts in positions.items():
@@ -35,4 +39,5 @@ def warn_of_shared_noise(rows: Iterable[tuple[Sequence, Mapping[str, Any]]], ste
                 "rows that share one seed share their noise, so they tend to draw the same "
                 f"tokens; pass seed=tokdraw.seeds({seed}) to make them independent"
             )
-            return warn_about([message])
+            warn_about([message])
+            return

@@ -80,7 +80,7 @@ def test_edits_last_one_step_and_leave_raw_logprobs_raw(context):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"edits": {4: 1}}, tokdraw.BadInputError, "4"),
+        ({"edits": {4: 1}}, tokdraw.BadInputError, "outside the vocabulary"),
         ({"edits": {0: math.nan}}, tokdraw.BadInputError, "bias"),
         ({"edits": {0: False}}, TypeError, "-inf for a ban"),
         ({"edits": {"a": 1}}, TypeError, "token"),

@@ -231,9 +231,9 @@ def test_an_enabled_model_has_help_and_can_be_copied(small):
     enable(small)
     assert "per_row" in small.generate.__doc__ and "streamer" in small.generate.__doc__
     assert inspect.signature(small.generate) == signature
-    for twin in (copy.deepcopy(small), pickle.loads(pickle.dumps(small))):
-        assert twin.generate.stock.__self__ is twin
-        assert twin.generate(PADDED, allowed_token_ids=[3], max_tokens=1)[0, -1] == 3
+    for copied in (copy.deepcopy(small), pickle.loads(pickle.dumps(small))):
+        assert copied.generate.stock.__self__ is copied
+        assert copied.generate(PADDED, allowed_token_ids=[3], max_tokens=1)[0, -1] == 3
 
 
 def test_a_model_that_wraps_another(small):
@@ -286,6 +286,6 @@ def test_a_chat_reply_is_a_fresh_text(small):
 
 def test_the_output_pickles_and_copies(gpt2, tokenizer, batch):
     output = generate(gpt2, **batch, tokenizer=tokenizer, top_logprobs=1, max_tokens=2, **FULL)
-    for twin in (copy.copy(output), copy.deepcopy(output), pickle.loads(pickle.dumps(output))):
-        assert torch.equal(twin.top_tokens, output.top_tokens)
-        assert [each.text for each in twin.tokdraw] == [each.text for each in output.tokdraw]
+    for copied in (copy.copy(output), copy.deepcopy(output), pickle.loads(pickle.dumps(output))):
+        assert torch.equal(copied.top_tokens, output.top_tokens)
+        assert [each.text for each in copied.tokdraw] == [each.text for each in output.tokdraw]

@@ -228,11 +228,12 @@ def test_continuous_batching_runs_as_stock_or_is_refused(small):
     assert run() == expected
 
 
-def test_a_model_that_never_runs_tokdraws_loop(small):
-    class Own(type(small)):
-        def generate(self, inputs, **_):
-            return inputs
-
-    small.__class__ = Own
-    with pytest.raises(tokdraw.BadParameterError, match=r"Own.generate.*cannot take seed"):
+@pytest.mark.parametrize(
+    "own", [lambda _, inputs, top_k=0: top_k, lambda _, inputs, top_k=0, **ignored: top_k]
+)
+def test_a_model_that_never_runs_tokdraws_loop(small, own):
+    small.__class__ = type("Own", (type(small),), {"generate": own})
+    with pytest.warns(tokdraw.SettingsWarning, match=r"Own\.generate.*without tokdraw"):
+        assert generate(small, PROMPTS, top_k=7) == 7
+    with pytest.raises(tokdraw.BadParameterError, match=r"Own\.generate.*cannot take seed"):
         generate(small, PROMPTS, seed=1)

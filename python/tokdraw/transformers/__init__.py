@@ -59,22 +59,28 @@ def generate(
     own = {"per_row": per_row, "preset": preset, "dialect": dialect, "mask": mask}
     options = Options(model, stock, arguments, own | {"on_text": on_text})
     known_tokenizer = getattr(model.generate, "tokenizer", None) if tokenizer is None else tokenizer
-    if cause := own_loop(model, options.given):
+
+    def without_tokdraw(cause: str) -> Any:
         if not options.given.get("is_assistant"):  # a drafter's tokens are only guesses
             hand_over(cause, options.tokdraw_only)
         needed = options.given.keys() & {"stop_strings", "token_healing", "assistant_tokenizer"}
-        tokenizer = known_tokenizer if needed else tokenizer
-        return stock(**arguments, **({} if tokenizer is None else {"tokenizer": tokenizer}))
+        passed = known_tokenizer if needed else tokenizer
+        return stock(**arguments, **({} if passed is None else {"tokenizer": passed}))
 
+    if cause := own_loop(model, options.given):
+        return without_tokdraw(cause)
     loop = Loop(options, known_tokenizer)
     try:
         output = stock(**options.for_stock(loop.lengths), custom_generate=loop)
     except (TypeError, ValueError) as error:
-        if not loop.draws:
-            explain_unknown(model, stock, arguments, error)
-        raise
-    if not loop.draws:
-        hand_over(f"{type(model).__name__}.generate", options.tokdraw_only)
+        if loop.draws:
+            raise
+        explain_unknown(model, stock, arguments, error)
+        if "custom_generate" not in str(error):  # the keyword, which some models do not take
+            raise
+        return without_tokdraw(f"{type(model).__name__}.generate")
+    if not loop.draws:  # others ignore it, and so ran without the settings that were held back
+        return without_tokdraw(f"{type(model).__name__}.generate")
     loop.add_to(output)
     return output
 

@@ -228,7 +228,7 @@ class Loop:
             row.sequence.set_seed(None, base + (earlier + index if earlier else index % choices))
             rows.append(row)
         firsts = [row.sequence for row in rows[::choices]]
-        warn_of_shared_noise(zip(firsts, own, strict=True), batch.room)
+        warn_of_shared_noise(firsts, own, batch.room)
         return rows
 
     def add_to(self, output: Any) -> None:

@@ -102,8 +102,6 @@ def explain_unknown(model: Any, stock: Any, arguments: Mapping[str, Any], error:
                 message = f"generate has no argument {name}; did you mean {near}?"
                 raise BadParameterError(message) from error
             Params(**{name: arguments[name]}).report()
-    if type(model).generate is not GenerationMixin.generate:
-        error.add_note(f"tokdraw needs {type(model).__name__}.generate to pass custom_generate on")
 
 
 def _settings_in(source: Mapping[str, Any]) -> dict[str, Any]:
