@@ -33,6 +33,14 @@ add_compile_definitions(_POSIX_C_SOURCE=200809L)
 # Contraction and fast-math would change tokens, whatever flags an embedder has set.
 set(c_options -fno-fast-math -ffp-contract=off -fno-math-errno
     -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wvla)
+include(CheckSymbolExists)
+check_symbol_exists(__i386__ "" TOKDRAW_I386)
+if(TOKDRAW_I386)
+  list(APPEND c_options -msse2 -mfpmath=sse) # the x87 rounds twice
+endif()
+if(MINGW)
+  list(APPEND c_options -Wno-float-conversion) # which its own isnan and isfinite set off
+endif()
 if(TOKDRAW_WERROR)
   list(APPEND c_options -Werror)
 endif()

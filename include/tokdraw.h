@@ -31,10 +31,14 @@
 extern "C" {
 #endif
 
-#ifdef __GNUC__
+#ifndef TOKDRAW_API
+#if defined(_WIN32) && defined(TOKDRAW_BUILD_DLL)
+#define TOKDRAW_API __declspec(dllexport)
+#elif defined(__GNUC__) && !defined(_WIN32)
 #define TOKDRAW_API __attribute__((visibility("default")))
 #else
 #define TOKDRAW_API
+#endif
 #endif
 
 #define TOKDRAW_VERSION "0.1.0"
@@ -42,8 +46,9 @@ extern "C" {
 /* Equal results versions give equal tokens for equal logits, parameters, history and seed. */
 #define TOKDRAW_RESULTS_VERSION 1
 
-/* The linked library's TOKDRAW_VERSION, a static string. */
+/* The linked library's TOKDRAW_VERSION, a static string, and its TOKDRAW_RESULTS_VERSION. */
 TOKDRAW_API const char *tokdraw_version(void);
+TOKDRAW_API uint32_t tokdraw_results_version(void);
 
 /* ---- Errors --------------------------------------------------------------------------------- */
 
@@ -301,8 +306,8 @@ typedef struct tokdraw_context tokdraw_context;
 
 typedef struct tokdraw_context_spec {
     size_t size;
-    /* "scalar", "avx2", "avx512" or "neon". NULL takes the environment's TOKDRAW_ISA if that is
-     * set, else the best that the CPU has. */
+    /* "scalar", "avx2", "avx512", "neon" or "simd128". NULL takes the environment's TOKDRAW_ISA if
+     * that is set, else the best that the CPU has. */
     const char *isa;
     uint32_t threads;  /* that share a batch's rows, the caller's included; 0 means 1 */
     bool no_shortcuts; /* work out every cut in full: slower, for testing */

@@ -15,7 +15,15 @@ if(TOKDRAW_EMULATE_AVX512)
 endif()
 
 add_library(tokdraw_static STATIC $<TARGET_OBJECTS:tokdraw_objects>)
-add_library(tokdraw_shared SHARED $<TARGET_OBJECTS:tokdraw_objects>)
+if(WIN32)
+  # Compiled again, as a program that linked the static library would export what a DLL does.
+  add_library(tokdraw_shared SHARED ${sources})
+  target_include_directories(tokdraw_shared PRIVATE .)
+  target_compile_definitions(tokdraw_shared PRIVATE TOKDRAW_BUILD_DLL)
+  target_link_options(tokdraw_shared PRIVATE -static) # so it needs no DLL of mingw's
+else()
+  add_library(tokdraw_shared SHARED $<TARGET_OBJECTS:tokdraw_objects>)
+endif()
 foreach(kind static shared)
   target_include_directories(tokdraw_${kind} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(tokdraw_${kind} PRIVATE Threads::Threads m)

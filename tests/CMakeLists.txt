@@ -35,6 +35,12 @@ endfunction()
 add_example(minimal "^1 1 2 2 1 2 2 1 ")
 add_example(engine_loop "The same text .* [1-9] preemptions and [1-9][0-9]* drafts accepted")
 
+# `make test-portability` builds these itself. Here they get flags for the linter.
+file(GLOB portability_sources CONFIGURE_DEPENDS portability/*.c portability/released/*.c)
+add_library(portability_sources OBJECT EXCLUDE_FROM_ALL ${portability_sources})
+target_include_directories(portability_sources PRIVATE portability)
+target_link_libraries(portability_sources PRIVATE test_support)
+
 add_subdirectory(faults)
 if(TOKDRAW_PROGRAMS)
   add_subdirectory(fuzz)

@@ -19,6 +19,7 @@ void tkd_describe(tokdraw_error *error, tokdraw_status code, const char *format,
 }
 
 const char *tokdraw_version(void) { return TOKDRAW_VERSION; }
+uint32_t tokdraw_results_version(void) { return TOKDRAW_RESULTS_VERSION; }
 
 const char *tokdraw_status_name(tokdraw_status status) {
     switch (status) {

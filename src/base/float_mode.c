@@ -29,13 +29,18 @@ static tkd_float_mode get_mode(void) { return (tkd_float_mode)fegetround(); }
 static void set_mode(tkd_float_mode mode) { fesetround((int)mode); }
 #endif
 
-tkd_float_mode tkd_float_mode_enter(void) {
+/* In one translation unit the compiler sees these bodies, so they must claim to touch memory. */
+#define FENCE() __asm__ volatile("" ::: "memory")
+
+__attribute__((noinline)) tkd_float_mode tkd_float_mode_enter(void) {
+    FENCE();
     tkd_float_mode host = get_mode();
     if (host != DEFAULT_MODE) set_mode(DEFAULT_MODE);
     return host;
 }
 
-void tkd_float_mode_leave(tkd_float_mode host) {
+__attribute__((noinline)) void tkd_float_mode_leave(tkd_float_mode host) {
+    FENCE();
     if (host != DEFAULT_MODE) set_mode(host);
 }
 

@@ -37,14 +37,25 @@ static const tkd_kernels *if_neon(void) {
 #endif
 }
 
+static const tkd_kernels *if_simd128(void) {
+#if defined(__wasm_simd128__)
+    return &tkd_kernels_simd128;
+#else
+    return NULL;
+#endif
+}
+
 static const tkd_kernels *always_scalar(void) { return &tkd_kernels_scalar; }
 
 /* Best first. */
 static const struct {
     const char *name;
     const tkd_kernels *(*probe)(void);
-} tiers[] = {
-    {"avx512", if_avx512}, {"avx2", if_avx2}, {"neon", if_neon}, {"scalar", always_scalar}};
+} tiers[] = {{"avx512", if_avx512},
+             {"avx2", if_avx2},
+             {"neon", if_neon},
+             {"simd128", if_simd128},
+             {"scalar", always_scalar}};
 
 tokdraw_status tkd_choose_kernels(const char *name, const tkd_kernels **kernels,
                                   tokdraw_error *error) {
@@ -57,6 +68,7 @@ tokdraw_status tkd_choose_kernels(const char *name, const tkd_kernels **kernels,
                             name);
         }
     }
-    return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
-                    "the instruction set (TOKDRAW_ISA) must be scalar, avx2, avx512 or neon");
+    return TKD_FAIL(
+        error, TOKDRAW_BAD_INPUT,
+        "the instruction set (TOKDRAW_ISA) must be scalar, avx2, avx512, neon or simd128");
 }

@@ -76,7 +76,14 @@ typedef struct tkd_kernels {
                        tkd_noise noise, uint32_t purpose, float *bounds);
 } tkd_kernels;
 
-extern const tkd_kernels tkd_kernels_scalar, tkd_kernels_avx2, tkd_kernels_avx512, tkd_kernels_neon;
+extern const tkd_kernels tkd_kernels_scalar;
+#if defined(__x86_64__)
+extern const tkd_kernels tkd_kernels_avx2, tkd_kernels_avx512;
+#elif defined(__aarch64__)
+extern const tkd_kernels tkd_kernels_neon;
+#elif defined(__wasm_simd128__)
+extern const tkd_kernels tkd_kernels_simd128;
+#endif
 
 /* The named instruction set's table, or for NULL the best that this CPU has. */
 tokdraw_status tkd_choose_kernels(const char *name, const tkd_kernels **kernels,

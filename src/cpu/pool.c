@@ -1,14 +1,29 @@
+#include "base/system.h" /* first, for its feature macros */
+
 #include "cpu/pool.h"
 
-#include "base/compat.h"
 #include "base/error.h"
 #include "base/float_mode.h"
 
 #include <assert.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+
+#ifdef TOKDRAW_NO_THREADS
+tokdraw_status tkd_pool_new(size_t threads, tkd_pool **pool, tokdraw_error *error) {
+    *pool = NULL;
+    return TKD_FAIL(error, TOKDRAW_UNAVAILABLE,
+                    "threads is %zu, but this build of tokdraw has none", threads);
+}
+
+void tkd_pool_free(tkd_pool *pool) { (void)pool; }
+
+void tkd_pool_run(tkd_pool *pool, tkd_task_fn *task, void *data, size_t count) {
+    (void)pool;
+    for (size_t item = 0; item < count; item++) task(data, 0, item);
+}
+#else
+#include <signal.h>
 
 typedef struct worker {
     tkd_pool *pool;
@@ -36,9 +51,14 @@ struct tkd_pool {
 /* A forked child has none of the workers, and the lock may be held for ever, so it touches neither.
  * Process ids would not tell for sure, as a descendant can get the id of a parent that has gone. */
 static unsigned forks;
+#ifdef _WIN32
+static const bool counts_forks = true; /* there are none */
+static void start_counting_forks(void) {}
+#else
 static bool counts_forks;
 static void count_fork(void) { forks++; }
 static void start_counting_forks(void) { counts_forks = !pthread_atfork(NULL, NULL, count_fork); }
+#endif
 static bool has_workers(const tkd_pool *pool) { return pool && pool->forks_at_start == forks; }
 
 static void take_items(tkd_pool *pool, size_t thread) {
@@ -70,17 +90,21 @@ static void *work(void *argument) {
 }
 
 static void start_workers(tkd_pool *pool, size_t count) {
+#ifndef _WIN32
     /* A new thread inherits the mask, and the host's signals are not ours to take. */
     sigset_t all, hosts;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &hosts);
+#endif
     while (pool->worker_count < count) {
         worker *next = &pool->workers[pool->worker_count];
         next->pool = pool;
         if (pthread_create(&next->thread, NULL, work, next) != 0) break;
         pool->worker_count++;
     }
+#ifndef _WIN32
     pthread_sigmask(SIG_SETMASK, &hosts, NULL);
+#endif
 }
 
 tokdraw_status tkd_pool_new(size_t threads, tkd_pool **pool, tokdraw_error *error) {
@@ -90,8 +114,7 @@ tokdraw_status tkd_pool_new(size_t threads, tkd_pool **pool, tokdraw_error *erro
     pthread_mutex_init(&made->lock, NULL);
     pthread_cond_init(&made->posted, NULL);
     pthread_cond_init(&made->drained, NULL);
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_counting_forks);
+    TKD_ONCE(start_counting_forks);
     made->forks_at_start = forks;
     if (counts_forks) start_workers(made, threads - 1);
     if (made->worker_count < threads - 1) {
@@ -140,3 +163,4 @@ void tkd_pool_run(tkd_pool *pool, tkd_task_fn *task, void *data, size_t count) {
     while (pool->busy) pthread_cond_wait(&pool->drained, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
 }
+#endif

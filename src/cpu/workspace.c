@@ -21,11 +21,13 @@ bool tkd_workspace_reserve(tkd_workspace *workspace, size_t vocab_size) {
     size_t tokens = tkd_groups_for(vocab_size) * TKD_GROUP;
     size_t groups = tkd_padded_groups_for(vocab_size);
     size_t entries = 3 * (tokens + TKD_SLACK) + (6 + TKD_WAITING_PER_GROUP) * (groups + TKD_SLACK);
-    uint32_t *next = aligned_alloc(CACHE_LINE, entries * sizeof *next);
-    if (!next) return false;
+    char *memory =
+        malloc(entries * sizeof(uint32_t) + CACHE_LINE); /* Windows has no aligned_alloc */
+    if (!memory) return false;
+    uint32_t *next = (uint32_t *)(memory + -(uintptr_t)memory % CACHE_LINE);
 
     free(workspace->memory);
-    workspace->memory = next;
+    workspace->memory = memory;
     workspace->capacity = tokens;
     workspace->row.maxima = take(&next, groups);
     workspace->row.states = take(&next, groups);

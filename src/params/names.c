@@ -1,13 +1,12 @@
 #include "params/names.h"
 
+#include "base/system.h"
 #include <assert.h>
-#include <pthread.h>
 
 enum { NAME_SLOTS = 2048, COMPARED_BYTES = 40 };
 
 /* An open-addressed table, under half full, which is filled once and then only read. */
 static tkd_name name_slots[NAME_SLOTS];
-static pthread_once_t slots_filled = PTHREAD_ONCE_INIT;
 
 /* Similar names hash alike, so that one table serves both searches. */
 static size_t first_slot(tkd_span text) {
@@ -42,7 +41,7 @@ static void fill_slots(void) {
 }
 
 static const tkd_name *find_name_by(tkd_span text, bool (*matches)(tkd_span, tkd_span)) {
-    pthread_once(&slots_filled, fill_slots);
+    TKD_ONCE(fill_slots);
     for (size_t slot = first_slot(text); name_slots[slot].spelling.bytes;
          slot = (slot + 1) % NAME_SLOTS) {
         if (matches(name_slots[slot].spelling, text)) return &name_slots[slot];

@@ -169,9 +169,14 @@ tokdraw_status tokdraw_params_begin_source(tokdraw_params *params, const char *l
 
 tokdraw_status tokdraw_params_load_preset(tokdraw_params *params, const char *file_name,
                                           const char *text, size_t length, tokdraw_error *error) {
+#ifdef TOKDRAW_NO_PRESETS
+    (void)params, (void)file_name, (void)text, (void)length;
+    return TKD_FAIL(error, TOKDRAW_UNAVAILABLE, "this build of tokdraw reads no presets");
+#else
     change c;
     if (length) TKD_TRY(tkd_need(text, "text", error));
     TKD_TRY(begin_change(&c, params, error));
     tkd_span span = {length ? text : "", length};
     return end_change(&c, tkd_load_preset(params, file_name, span, &c.scratch, error));
+#endif
 }

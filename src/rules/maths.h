@@ -4,6 +4,7 @@
 #define TKD_RULES_MATHS_H
 
 #include "rules/portable.h"
+#include "rules/soft_fma.h"
 
 #define TKD_LN2 0x1.62e42fefa39efp-1
 #define TKD_LN2_REST 0x1.abc9e3b39803fp-56 /* ln 2 - TKD_LN2 */

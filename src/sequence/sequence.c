@@ -1,5 +1,3 @@
-#define _DEFAULT_SOURCE /* for getentropy */
-
 #include "sequence/sequence.h"
 
 #include "base/array.h"
@@ -8,13 +6,11 @@
 #include "base/hash.h"
 #include "base/limits.h"
 #include "base/sized.h"
+#include "base/system.h"
 #include "sequence/step.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/random.h>
-#include <time.h>
-#include <unistd.h>
 
 #define FAIL_NULL(error, name) TKD_FAIL((error), TOKDRAW_BAD_INPUT, name " is NULL")
 
@@ -22,13 +18,7 @@
 
 /* 53 bits, so that it survives a JSON reader that has only doubles. */
 static uint64_t system_seed(const tokdraw_sequence *sequence) {
-    uint64_t bits;
-    if (getentropy(&bits, sizeof bits) != 0) { /* a sandbox may refuse */
-        struct timespec now = {0};
-        clock_gettime(CLOCK_REALTIME, &now);
-        bits = tkd_hash(tkd_hash((uintptr_t)sequence, (uint64_t)now.tv_sec), (uint64_t)now.tv_nsec);
-    }
-    return bits >> 11;
+    return tkd_random_bits(sequence) >> 11;
 }
 
 static void reset_adaptive(tokdraw_sequence *sequence) {

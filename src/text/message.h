@@ -40,8 +40,7 @@ typedef struct tkd_warnings {
     bool out_of_memory;    /* checked once, when the work is done */
 } tkd_warnings;
 
-void tkd_warn(tkd_warnings *warnings, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+void tkd_warn(tkd_warnings *warnings, const char *format, ...) TKD_PRINTF(2);
 
 /* Oldest first, in the warnings' arena; the texts are not copied. NULL if memory has run out. */
 tkd_strings tkd_list_warnings(const tkd_warnings *warnings);

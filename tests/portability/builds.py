@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import unittest
@@ -13,9 +14,12 @@ ROOT = HERE.parents[1]
 BUILD = ROOT / os.environ.get("TOKDRAW_BUILD", "build-portability")
 INCLUDES = [f"-I{ROOT / 'include'}", f"-I{ROOT / 'src'}"]
 SOURCES = sorted(path for path in (ROOT / "src").rglob("*.c") if path.parent.name != "cuda")
+AMALGAMATION = BUILD / "amalgamation/tokdraw.c"
+WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 SUPPORT = [ROOT / f"tests/support/{name}.c" for name in ("golden", "random", "rows", "sampling")]
 PROGRAMS = {
     "digest": HERE / "digest.c",
+    "timing": HERE / "timing.c",
     "test_golden": ROOT / "tests/unit/test_golden.c",
     "test_kernels": ROOT / "tests/unit/test_kernels.c",
 }
@@ -49,19 +53,34 @@ def compile_each(compiler, sources, folder):
         return list(pool.map(compile_one, sources))
 
 
+def compile_amalgamation(folder, *compiler):
+    run(*compiler, *WARNINGS, "-c", AMALGAMATION, "-o", folder / "tokdraw.o")
+    return folder / "tokdraw.o"
+
+
+def public_functions(header=ROOT / "include/tokdraw.h"):
+    return set(re.findall(r"^TOKDRAW_API[^(]*?(tokdraw_\w+)\(", header.read_text(), re.M))
+
+
 @functools.cache
 def test_objects(*compiler):
     """The objects of each test program. They take none of the flags under test."""
     folder = fresh_folder("tests-" + "".join(filter(str.isalnum, "".join(compiler))))
     flags = ["-O1", *INCLUDES, f"-I{HERE}", f"-I{ROOT / 'tests'}", '-DTOKDRAW_SOURCE_DIR="."']
     made = compile_each([*compiler, *flags], [*PROGRAMS.values(), *SUPPORT], folder)
-    return {name: [main, *made[len(PROGRAMS) :]] for name, main in zip(PROGRAMS, made)}
+    return {
+        name: [main, *made[len(PROGRAMS) :]] for name, main in zip(PROGRAMS, made, strict=False)
+    }
+
+
+def link(name, library, folder, compiler=("cc",)):
+    """Links a test program with `library`, which is the linker's last arguments."""
+    run(*compiler, *test_objects(*compiler)[name], *library, "-o", folder / f"{name}.exe")
+    return folder / f"{name}.exe"
 
 
 def run_program(name, library, folder, *arguments, compiler=("cc",), runner=()):
-    """Links a test program with `library`, which is the linker's last arguments, and runs it."""
-    program = folder / f"{name}.exe"
-    run(*compiler, *test_objects(*compiler)[name], *library, "-o", program)
+    program = link(name, library, folder, compiler)
     settings = (ROOT / "tests/golden/generations.txt").read_text()
     return run(*runner, program, *arguments, stdin=settings, cwd=ROOT)
 

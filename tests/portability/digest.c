@@ -6,6 +6,7 @@
 #include "support/random.h"
 #include "support/sampling.h"
 
+#include <fenv.h>
 #include <math.h>
 
 enum { MOST_TOKENS = 1100, STEPS = 15, REQUESTS = 2 };
@@ -89,6 +90,9 @@ int main(int argc, char **argv) {
             uint32_t threads = (uint32_t)strtoul(argv[1], NULL, 10);
             tokdraw_context *context = context_on(tiers[i], threads, true);
             digest = 0;
+#ifdef FE_UPWARD /* a host's rounding mode changes nothing either */
+            fesetround(i % 2 ? FE_UPWARD : FE_TONEAREST);
+#endif
             add_generation(context, json, size);
             printf("%s %016llx %s\n", tiers[i], (unsigned long long)digest, json);
             tokdraw_context_free(context);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 size_t available_tiers(const char *names[MOST_TIERS]) {
-    static const char *const all[MOST_TIERS] = {"scalar", "avx2", "avx512", "neon"};
+    static const char *const all[MOST_TIERS] = {"scalar", "avx2", "avx512", "neon", "simd128"};
     size_t count = 0;
     for (size_t i = 0; i < MOST_TIERS; i++) {
         tokdraw_context_spec spec = TOKDRAW_CONTEXT_SPEC_INIT;

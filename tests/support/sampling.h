@@ -4,7 +4,7 @@
 
 #include "tokdraw.h"
 
-enum { MOST_TIERS = 4 };
+enum { MOST_TIERS = 5 };
 
 /* The instruction sets that this CPU has, scalar first. Returns how many. */
 size_t available_tiers(const char *names[MOST_TIERS]);

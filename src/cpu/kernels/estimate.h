@@ -5,13 +5,13 @@ static inline void approximate_exp2(const vf depths[WAYS], vf rate, vf weights[W
     static const float terms[4] = {0.05517167f, 0.24261114f, 0.69326099f, 0.99992807f};
     vf rounded[WAYS], rests[WAYS];
     UNROLLED for (size_t way = 0; way < WAYS; way++) {
-        rounded[way] = vf_fma(depths[way], rate, vf_splat(TKD_RAW_ROUNDER));
-        rests[way] = vf_fma(depths[way], rate, TKD_RAW_ROUNDER - rounded[way]);
+        rounded[way] = vf_mul_add(depths[way], rate, vf_splat(TKD_RAW_ROUNDER));
+        rests[way] = vf_mul_add(depths[way], rate, TKD_RAW_ROUNDER - rounded[way]);
         weights[way] = vf_splat(terms[0]);
     }
     UNROLLED for (size_t i = 1; i < 4; i++) {
         UNROLLED for (size_t way = 0; way < WAYS; way++) {
-            weights[way] = vf_fma(weights[way], rests[way], vf_splat(terms[i]));
+            weights[way] = vf_mul_add(weights[way], rests[way], vf_splat(terms[i]));
         }
     }
     UNROLLED for (size_t way = 0; way < WAYS; way++) {
@@ -43,7 +43,7 @@ SPECIALISED tkd_estimate estimate_as(const float *logits, size_t count, tkd_slop
             UNROLLED for (size_t way = 0; way < WAYS; way++) {
                 if (wanted == MOMENT) {
                     mass += weights[way];
-                    other = vf_fma(weights[way], depths[way], other);
+                    other = vf_mul_add(weights[way], depths[way], other);
                     continue;
                 }
                 vf x = vf_load(block + way * LANES), inside = vf_zero_below(weights[way], x, low);
@@ -121,10 +121,10 @@ static void bound_race(const float *maxima, size_t groups, float floor, tkd_slop
             /* No token arrives before u / 64, and u is at least its top 24 bits over 2^24. A
              * float's bits over 2^23, less 127, never exceed its log2. */
             vf top = vf_from_integers(vf_bits(vf_load(tops + i)) >> 8);
-            vf gumbel_bound = vf_fma(vf_from_integers(vf_bits(top)), vf_splat(-0x1p-23f),
-                                     vf_splat(127 + 24 + 6 + headroom));
+            vf gumbel_bound = vf_mul_add(vf_from_integers(vf_bits(top)), vf_splat(-0x1p-23f),
+                                         vf_splat(127 + 24 + 6 + headroom));
             vf highest = vf_load(maxima + first + i);
-            vf bound = vf_fma(highest - slope.best, vf_splat(rate), gumbel_bound);
+            vf bound = vf_mul_add(highest - slope.best, vf_splat(rate), gumbel_bound);
             vf_store(bounds + first + i,
                      vf_if_at_least(highest, vf_splat(floor), bound, vf_splat(-INFINITY)));
         }

@@ -45,12 +45,9 @@ static inline vf vf_allow(vf x, uint32_t word, int bit) {
     return vbslq_f32(allowed, x, vdupq_n_f32(-INFINITY));
 }
 
+#include "cpu/kernels/packings.h"
 static inline vf vf_pack(vf x, unsigned lanes) {
-    /* For each set of lanes, their numbers in order; then each number becomes four byte indexes. */
-    static const uint32_t packings[16][4] = {
-        {0}, {0},    {1},    {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
-        {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
-    uint32x4_t bytes = vmlaq_n_u32(vdupq_n_u32(0x03020100), vld1q_u32(packings[lanes]), 0x04040404);
+    uint32x4_t bytes = vld1q_u32(packings[lanes]);
     return vreinterpretq_f32_u8(vqtbl1q_u8(vreinterpretq_u8_f32(x), vreinterpretq_u8_u32(bytes)));
 }
 

@@ -4,6 +4,7 @@
 #define TIER scalar
 #define LANES 1
 #define WIDE_LANES 1
+#define SLOW_FMA /* a call at best */
 typedef float vf;
 typedef uint32_t vi;
 typedef double vd;

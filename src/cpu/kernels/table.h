@@ -15,6 +15,7 @@
  *   vf_load_some           fewer than LANES floats, reading no more; then `fill`
  *   vq_multiply_low        each lane's low 32 bits times b
  *
+ * It defines SLOW_FMA if the kernels should fuse only where the bits depend on it.
  * To save load.h work it may also define MAX_KEEPS_NAN, or HAS_HALVES and these:
  *
  *   halves_max, halves_max_unsigned, halves_min_unsigned    on a vf's bits as 16-bit integers

@@ -9,6 +9,15 @@ static inline vf vf_splat(float x) { return x - (vf){0}; }
 static inline vd vd_splat(double x) { return x - (vd){0}; }
 static inline vq vq_splat(uint64_t x) { return x + (vq){0}; }
 
+/* a * b + c, fused only if that is quicker. */
+#ifdef SLOW_FMA
+static inline vf vf_mul_add(vf a, vf b, vf c) { return a * b + c; }
+static inline vd vd_mul_add(vd a, vd b, vd c) { return a * b + c; }
+#else
+static inline vf vf_mul_add(vf a, vf b, vf c) { return vf_fma(a, b, c); }
+static inline vd vd_mul_add(vd a, vd b, vd c) { return vd_fma(a, b, c); }
+#endif
+
 #define DEFINE_BIT_CAST(name, To, From)                                                            \
     static inline To name(From from) {                                                             \
         To to;                                                                                     \

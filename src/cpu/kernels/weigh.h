@@ -11,8 +11,8 @@ SPECIALISED vd depths(const float *logits, const tkd_scale *scale, bool squared)
     return shape - scale->base;
 }
 
-/* 2^40 times 2 to each exponent, as tkd_unrounded_weight. */
-SPECIALISED void exp2_block(const vd exponents[WAYS], vd weights[WAYS]) {
+/* 2^40 times 2 to each exponent, as tkd_unrounded_weight if `exact`. */
+SPECIALISED void exp2_block(const vd exponents[WAYS], bool exact, vd weights[WAYS]) {
     static const double terms[TKD_WEIGHT_TERMS] = {TKD_WEIGHT_POLYNOMIAL};
     vd rounded[WAYS], rests[WAYS];
     UNROLLED for (size_t way = 0; way < WAYS; way++) {
@@ -23,7 +23,9 @@ SPECIALISED void exp2_block(const vd exponents[WAYS], vd weights[WAYS]) {
     }
     UNROLLED for (size_t i = 1; i < TKD_WEIGHT_TERMS; i++) {
         UNROLLED for (size_t way = 0; way < WAYS; way++) {
-            weights[way] = vd_fma(weights[way], rests[way], vd_splat(terms[i]));
+            vd term = vd_splat(terms[i]);
+            weights[way] = exact ? vd_fma(weights[way], rests[way], term)
+                                 : vd_mul_add(weights[way], rests[way], term);
         }
     }
     /* Multiply by 2 to the integer by adding it to the exponent field. */
@@ -33,18 +35,42 @@ SPECIALISED void exp2_block(const vd exponents[WAYS], vd weights[WAYS]) {
 }
 
 SPECIALISED void weigh_block(const float *logits, const tkd_scale *scale, bool squared, double rate,
-                             vd exponents[WAYS], vd weights[WAYS]) {
+                             bool exact, vd exponents[WAYS], vd weights[WAYS]) {
     UNROLLED for (size_t way = 0; way < WAYS; way++) {
         exponents[way] = vd_max(depths(logits + way * WIDE_LANES, scale, squared) * rate,
                                 vd_splat(TKD_LOWEST_EXPONENT));
     }
-    exp2_block(exponents, weights);
+    exp2_block(exponents, exact, weights);
 }
 
 /* The sum of `count` integers that were added up with TKD_ROUNDER still in their bits. */
 static inline uint64_t without_rounders(vq sums, size_t count) {
     return vq_sum(sums) - count * tkd_double_bits(TKD_ROUNDER);
 }
+
+#ifdef SLOW_FMA
+/* Adds a block that was weighed without fusing, unless that could change an integer. Fused or not,
+ * the polynomial is within 2^-51 of its true value, relatively. So if everything within 2^-48 of a
+ * term rounds to one integer, the fused term does too. Even the best token passes 99 times in 100.
+ */
+SPECIALISED bool add_if_sure(const vd exponents[WAYS], const vd weights[WAYS], vq *masses,
+                             vq *moments) {
+    vq mass = *masses, moment = *moments, doubt = vq_splat(0);
+    UNROLLED for (size_t way = 0; way < WAYS; way++) {
+        vd low = weights[way] * (1 - 0x1p-48), high = weights[way] * (1 + 0x1p-48);
+        vq low_mass = vd_bits(low + TKD_ROUNDER),
+           low_moment = vd_bits(TKD_ROUNDER - low * exponents[way]);
+        doubt |= low_mass ^ vd_bits(high + TKD_ROUNDER);
+        doubt |= low_moment ^ vd_bits(TKD_ROUNDER - high * exponents[way]);
+        mass += low_mass;
+        moment += low_moment;
+    }
+    if (vq_sum(doubt)) return false;
+    *masses = mass;
+    *moments = moment;
+    return true;
+}
+#endif
 
 SPECIALISED tkd_totals weigh_as(const float *logits, size_t count, const tkd_scale *scale,
                                 bool squared) {
@@ -54,8 +80,12 @@ SPECIALISED tkd_totals weigh_as(const float *logits, size_t count, const tkd_sca
     for (; done < count; done += BLOCK) {
         float padded[BLOCK];
         vd exponents[WAYS], weights[WAYS];
-        weigh_block(full_block(logits + done, count - done, BLOCK, -INFINITY, padded), scale,
-                    squared, rate, exponents, weights);
+        const float *block = full_block(logits + done, count - done, BLOCK, -INFINITY, padded);
+#ifdef SLOW_FMA
+        weigh_block(block, scale, squared, rate, false, exponents, weights);
+        if (add_if_sure(exponents, weights, &masses, &moments)) continue;
+#endif
+        weigh_block(block, scale, squared, rate, true, exponents, weights);
         UNROLLED for (size_t way = 0; way < WAYS; way++) {
             masses += vd_bits(weights[way] + TKD_ROUNDER);
             moments += vd_bits(vd_fma(weights[way], -exponents[way], vd_splat(TKD_ROUNDER)));
@@ -121,6 +151,7 @@ static uint64_t weigh_raw(const float *logits, size_t count, float best) {
 
 static tkd_spread spread(const float *logits, size_t count, const tkd_scale *scale,
                          double per_depth) {
+    /* The unit is a power of two, so its products are exact, fused or not. */
     vd unit = vd_splat(TKD_UNIT), rounder = vd_splat(TKD_ROUNDER);
     vq sums = vq_splat(0), squares = vq_splat(0);
     size_t done = 0;
@@ -129,8 +160,8 @@ static tkd_spread spread(const float *logits, size_t count, const tkd_scale *sca
         const float *block = full_block(logits + done, count - done, BLOCK, scale->best, padded);
         UNROLLED for (size_t way = 0; way < WAYS; way++) {
             vd u = depths(block + way * WIDE_LANES, scale, scale->squared) * per_depth;
-            sums += vd_bits(vd_fma(u, unit, rounder));
-            squares += vd_bits(vd_fma(u * u, unit, rounder));
+            sums += vd_bits(vd_mul_add(u, unit, rounder));
+            squares += vd_bits(vd_mul_add(u * u, unit, rounder));
         }
     }
     return (tkd_spread){without_rounders(sums, done), without_rounders(squares, done)};
@@ -152,7 +183,7 @@ static void adapt(float *group, float floor, const tkd_adaptation *adaptation) {
     vd misses[TKD_GROUP / WIDE_LANES];
     for (size_t i = 0; i < TKD_GROUP; i += BLOCK) {
         vd exponents[WAYS], weights[WAYS];
-        weigh_block(group + i, scale, scale->squared, rate, exponents, weights);
+        weigh_block(group + i, scale, scale->squared, rate, true, exponents, weights);
         UNROLLED for (size_t way = 0; way < WAYS; way++) {
             vd error = weights[way] * adaptation->per_mass - adaptation->aim;
             misses[i / WIDE_LANES + way] = vd_max(error, -error) * TKD_ADAPTIVE_PER_WIDTH;
@@ -179,7 +210,7 @@ static void normalise(const float *group, float floor, const tkd_scale *scale, d
             exponents[way] = vd_max(logprob * TKD_LOG2E, vd_splat(TKD_VANISHING_EXPONENT));
         }
         if (!probs) continue;
-        exp2_block(exponents, weights);
+        exp2_block(exponents, true, weights);
         UNROLLED for (size_t way = 0; way < WAYS; way++) {
             vd_store_floats(probs + i + way * WIDE_LANES, weights[way] * (1 / TKD_UNIT));
         }

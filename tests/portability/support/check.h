@@ -1,12 +1,14 @@
-/* The little of cmocka that test_golden.c and test_kernels.c use, for systems that lack it. The
- * first failure ends the program. */
-#ifndef TESTS_PORTABILITY_CMOCKA_H
-#define TESTS_PORTABILITY_CMOCKA_H
+/* Stands in for tests/support/check.h on systems that lack cmocka, with the little of it that
+ * test_golden.c and test_kernels.c use. The first failure ends the program. */
+#ifndef TESTS_PORTABILITY_CHECK_H
+#define TESTS_PORTABILITY_CHECK_H
 
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#define TEST(name) static void name(void **state __attribute__((unused)))
 #define print_message printf
 #define fail_msg(...) (printf(__VA_ARGS__), printf(" (%s:%d)\n", __FILE__, __LINE__), exit(1))
 #define skip() return (void)puts("skipped")
