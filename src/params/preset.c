@@ -14,12 +14,14 @@ static const char containers[] = "options parameters body inference_params param
                                  "sampling_params generation_config generationConfig preset "
                                  "default_generation_settings operation";
 
-/* Keys that only SillyTavern, KoboldAI, text-generation-webui or tabbyAPI write. */
+/* Keys that give a front end away. SillyTavern writes the other two's as well. */
+static const char sillytavern_keys[] = "temp rep_pen rep_pen_range rep_pen_slope freq_pen "
+                                       "presence_pen encoder_rep_pen sampler_order dynatemp genamt";
+static const char tabbyapi_keys[] = "penalty_range repetition_range dry_range";
+static const char webui_keys[] = "repetition_penalty_range sampler_priority dynamic_temperature";
 static const char front_end_keys[] =
-    "temp typical tfs rep_pen rep_pen_range rep_pen_slope freq_pen presence_pen encoder_rep_pen "
-    "repetition_penalty_range penalty_range dry_range sampler_priority sampler_order "
-    "temperature_last dynatemp dynamic_temperature min_temp max_temp dynatemp_low dynatemp_high "
-    "smoothing_curve mirostat_mode ban_eos_token banned_tokens custom_token_bans genamt";
+    "typical tfs temperature_last min_temp max_temp dynatemp_low "
+    "dynatemp_high smoothing_curve mirostat_mode ban_eos_token banned_tokens custom_token_bans";
 
 typedef struct loader {
     tokdraw_params *params;
@@ -56,17 +58,24 @@ static bool has_overrides(const tkd_value *object) {
 static const tkd_dialect *guess_dialect(const loader *l, const tkd_value *top) {
     const tkd_value *inner = object_at(top, "body preset");
     if (inner) top = inner;
-    if (l->is_gguf) return &tkd_dialects[TKD_LLAMA_CPP];
+    if (l->is_gguf || object_at(top, "default_generation_settings"))
+        return &tkd_dialects[TKD_LLAMA_CPP];
     if (tkd_ends_with(l->file_name, "generation_config.json") ||
         tkd_member(top, "transformers_version")) {
         return &tkd_dialects[TKD_TRANSFORMERS];
     }
     if (object_at(top, "options")) return &tkd_dialects[TKD_OLLAMA];
     if (object_at(top, "parameters")) return &tkd_dialects[TKD_TGI];
-    if (tkd_member(top, front_end_keys) || has_overrides(top) ||
-        tkd_ends_with(l->file_name, ".yaml") || tkd_ends_with(l->file_name, ".yml")) {
-        return &tkd_dialects[TKD_SILLYTAVERN];
-    }
+    if (tkd_member(top, sillytavern_keys)) return &tkd_dialects[TKD_SILLYTAVERN];
+    if (tkd_member(top, tabbyapi_keys) || has_overrides(top)) return &tkd_dialects[TKD_TABBYAPI];
+    /* Its presets hold only what was changed, so the suffix may be the only sign. Without these
+     * keys the two dialects differ just in ties, and a file keeps its tokens. */
+    bool is_yaml = tkd_ends_with(l->file_name, ".yaml") || tkd_ends_with(l->file_name, ".yml");
+    const char *differing =
+        "typical_p top_n_sigma top_a epsilon_cutoff eta_cutoff dynatemp_low dynatemp_high";
+    if (tkd_member(top, webui_keys) || (is_yaml && tkd_member(top, differing)))
+        return &tkd_dialects[TKD_WEBUI];
+    if (tkd_member(top, front_end_keys) || is_yaml) return &tkd_dialects[TKD_SILLYTAVERN];
     return tkd_member(top, "do_sample") ? &tkd_dialects[TKD_TRANSFORMERS] : NULL;
 }
 

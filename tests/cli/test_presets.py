@@ -42,7 +42,7 @@ class Yaml(PresetTest):
 
     def test_scalars(self):
         self.assert_means(
-            "temperature: .5\ntop_k: +40\nmin_p: 5e-2\np_less: Yes\ntop_p: ~\ntop_a:\n"
+            "temperature: .5\ntop_k: +40\nmin_p: 5e-2\np_less: Yes\ntop_p: ~\ntop_h:\n"
             "seed: 18446744073709551614\nlogit_bias: {3: -.inf, 4: -Infinity}\n"
             "stop: ['1', \"a\\0\\n\", !!str true, é]\n",
             {

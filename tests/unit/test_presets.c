@@ -72,12 +72,14 @@ static const fixture fixtures[] = {
      "min_p temperature", "tfs = 0.95|text needs a tokenizer"},
     {"a.json", "{'preset': {'temp': 2, 'logit_bias': [{'text': '3', 'value': 1}]}}",
      "'sillytavern'", "'temperature': 2", "temperature", "text needs a tokenizer"},
-    {"Soft.YAML", "{'do_sample': 'True', 'eta_cutoff': '2', 'top_k': '~'}", "'sillytavern'",
-     "'eta_cutoff': 0.0002", "eta_cutoff", NULL},
+    {"Soft.YAML", "{'do_sample': 'True', 'eta_cutoff': '2', 'top_k': '~'}",
+     "'text-generation-webui'", "'eta_cutoff': 0.0002", "eta_cutoff", NULL},
     {"overrides",
      "{'top_k': {'override': '5', 'force': 'true'}, 'logit_bias': {'override': null},\n"
      " 'adaptive_target': {'override': 1.0}, 'dry_base': {'override': 0.0}}",
-     "'sillytavern'", "'top_k': 5", "top_k", NULL},
+     "'tabbyapi'", "'top_k': 5", "top_k", NULL},
+    {"props", "{'default_generation_settings': {'params': {'seed': 4294967295, 'min_p': 0.5}}}",
+     "'llama.cpp'", "'min_p': 0.5", "min_p", NULL},
     {"m.gguf",
      "{'general.name': 'm', 'general.sampling.temp': 0.5, 'general.sampling.top_k': 4,\n"
      " 'general.sampling.min_p': 0.1, 'general.sampling.sequence': 'temperature;top_k',\n"
