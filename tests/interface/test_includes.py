@@ -26,6 +26,7 @@ MAY_INCLUDE = {
     "programs/engine": ["programs/formats", "programs/cli"],
     "programs/explain": ["programs/formats", "programs/cli", "programs/engine"],
     "programs/server": ["programs/formats", "programs/cli", "programs/engine"],
+    "adapters/llama.cpp/preload": ["adapters", "programs/formats", "src/text"],
     "adapters": [],
     "bindings": [],
     "examples": [],

@@ -88,9 +88,11 @@ static void assert_text(tokdraw_sequence_info info, const char *expected) {
 
 /* Samples the same row again and again, which takes no model time. */
 static void assert_same_draws(struct llama_sampler *one, struct llama_sampler *other) {
-    for (int step = 0; step < STEPS; step++)
-        assert_int_equal(llama_sampler_sample(one, llama, -1),
-                         llama_sampler_sample(other, llama, -1));
+    for (int step = 0; step < STEPS; step++) {
+        bool swaps = step % 2;
+        assert_int_equal(llama_sampler_sample(swaps ? other : one, llama, -1),
+                         tokdraw_llama_sample(swaps ? one : other, llama, -1));
+    }
 }
 
 enum { SPM_SPACED_NO = 3, SPM_SPACED_YES, SPM_NO, SPM_YES, SPM_COUNT = 8 };
@@ -267,6 +269,108 @@ static void after_a_finish_or_a_failure_it_selects_an_end_token(void **state) {
     llama_sampler_free(adapter);
 }
 
+static void a_finish_inside_a_grammar_waits_for_an_allowed_end(void **state) {
+    (void)state;
+    struct llama_sampler *chain =
+        chain_of(llama_sampler_init_grammar(pieces, "root ::= [0-9]{5}", "root"),
+                 adapter_for("{\"seed\": 1, \"max_tokens\": 2}"));
+    for (int digit = 0; digit < 5; digit++)
+        assert_false(llama_vocab_is_eog(pieces, llama_sampler_sample(chain, llama, -1)));
+    assert_true(llama_vocab_is_eog(pieces, llama_sampler_sample(chain, llama, -1)));
+    assert_int_equal(info_in(chain).text_length, 2);
+    assert_int_equal(info_in(chain).finish_reason, TOKDRAW_FINISH_LENGTH);
+    assert_int_equal(tokdraw_llama_sampler_status(chain, NULL), TOKDRAW_OK);
+    llama_sampler_free(chain);
+}
+
+static void feed(struct llama_sampler *sampler, const char *text) {
+    llama_token tokens[MAX_TOKENS];
+    size_t count = tokenize(text, tokens);
+    for (size_t i = 0; i < count; i++) llama_sampler_accept(sampler, tokens[i]);
+}
+
+static void each_turn_has_a_reply_fed_a_prompt_or_not(void **state) {
+    (void)state;
+    struct llama_sampler *adapter = adapter_for("{\"seed\": 1, \"choices\": [\" big dog\"]}");
+    size_t history = prompt_count;
+    for (int turn = 0; turn < 4; turn++) {
+        if (turn % 2) feed(adapter, "<|im_end|>Hello<|im_end|>");
+        history += turn % 2 ? 3 : 0;
+        size_t count = 0;
+        while (!llama_vocab_is_eog(pieces, llama_sampler_sample(adapter, llama, -1)))
+            assert_in_range(++count, 1, 8);
+        assert_text(info_in(adapter), " big dog");
+        assert_int_equal(info_in(adapter).prompt_count, history);
+        history += count + 1;
+    }
+    llama_sampler_free(adapter);
+}
+
+static void a_prompt_fed_through_accept_is_prompt(void **state) {
+    (void)state;
+    const char *json = "{\"seed\": 1, \"rep_pen\": 2, \"max_tokens\": 5, \"stop\": \"upon\"}";
+    tokdraw_sequence *empty = start_on(shared_vocab, json, 0);
+    struct llama_sampler *fed = tokdraw_llama_sampler_new(pieces, empty, NULL);
+    struct llama_sampler *given = adapter_for(json);
+    for (size_t i = 0; i < prompt_count; i++) llama_sampler_accept(fed, prompt[i]);
+    assert_int_equal(info_in(fed).prompt_count, prompt_count);
+    assert_same_draws(fed, given);
+    llama_sampler_free(fed);
+    llama_sampler_free(given);
+    tokdraw_sequence_free(empty);
+}
+
+static void a_reset_takes_a_new_seed_only_if_none_was_given(void **state) {
+    (void)state;
+    struct llama_sampler *unseeded = adapter_for("{\"temp\": 3}");
+    llama_sampler_reset(unseeded);
+    uint32_t first = tokdraw_llama_sampler_seed(unseeded);
+    llama_sampler_reset(unseeded);
+    uint32_t second = tokdraw_llama_sampler_seed(unseeded);
+    assert_int_not_equal(first, second);
+
+    char json[64];
+    snprintf(json, sizeof json, "{\"temp\": 3, \"seed\": %lu}", (unsigned long)second);
+    struct llama_sampler *seeded = chain_of(llama_sampler_init_top_k(0), adapter_for(json));
+    llama_sampler_reset(seeded);
+    assert_int_equal(tokdraw_llama_sampler_seed(seeded), second);
+    assert_same_draws(unseeded, seeded);
+    llama_sampler_free(unseeded);
+    llama_sampler_free(seeded);
+}
+
+static void it_leaves_each_candidates_probability(void **state) {
+    (void)state;
+    struct llama_sampler *adapter = adapter_for("{\"seed\": 1, \"top_k\": 2}");
+    llama_token_data few[] = {{900, logf(1), 0}, {700, -5, 0}, {800, logf(3), 0}};
+    llama_token_data_array candidates = {few, 3, -1, false};
+    llama_sampler_apply(adapter, &candidates);
+    assert_int_equal(candidates.size, 2);
+    assert_int_equal(few[0].id + few[1].id, 1700);
+    for (int i = 0; i < 2; i++) assert_float_equal(few[i].p, few[i].id == 800 ? 0.75 : 0.25, 1e-6);
+    llama_sampler_free(adapter);
+}
+
+static void many_candidates_and_few_are_listed_alike(void **state) {
+    (void)state;
+    enum { MOST = 1000 };
+    struct llama_sampler *adapter = adapter_for("{\"seed\": 1}");
+    const int counts[] = {MOST, MOST, 10, 10, MOST};
+    for (size_t turn = 0; turn < sizeof counts / sizeof *counts; turn++) {
+        int count = counts[turn];
+        llama_token_data data[MOST];
+        for (int i = 0; i < count; i++) /* in order at first, then not */
+            data[i] = (llama_token_data){i < count / 2 ? i : count * 3 / 2 - 1 - i, 0, 0};
+        for (int i = 0; i < count; i++) data[i].logit = logf((float)data[i].id + 1);
+        llama_token_data_array candidates = {data, (size_t)count, -1, false};
+        llama_sampler_apply(adapter, &candidates);
+        assert_int_equal(candidates.size, count);
+        for (int i = 0; i < count; i++)
+            assert_float_equal(data[i].p * (float)(count * (count + 1)) / 2, data[i].id + 1, 0.01);
+    }
+    llama_sampler_free(adapter);
+}
+
 static void wrong_arguments_are_refused(void **state) {
     (void)state;
     struct llama_sampler *other = llama_sampler_init_greedy();
@@ -327,6 +431,12 @@ int main(int argc, char **argv) {
         cmocka_unit_test(only_the_last_of_two_applies_counts),
         cmocka_unit_test(clones_continue_and_resets_start_again),
         cmocka_unit_test(after_a_finish_or_a_failure_it_selects_an_end_token),
+        cmocka_unit_test(a_finish_inside_a_grammar_waits_for_an_allowed_end),
+        cmocka_unit_test(each_turn_has_a_reply_fed_a_prompt_or_not),
+        cmocka_unit_test(a_prompt_fed_through_accept_is_prompt),
+        cmocka_unit_test(a_reset_takes_a_new_seed_only_if_none_was_given),
+        cmocka_unit_test(it_leaves_each_candidates_probability),
+        cmocka_unit_test(many_candidates_and_few_are_listed_alike),
         cmocka_unit_test(wrong_arguments_are_refused),
         cmocka_unit_test(the_examples_in_the_docs_draw_one_token),
     };

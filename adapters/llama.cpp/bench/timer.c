@@ -1,0 +1,49 @@
+/* Times sampling inside llama-server. In LD_PRELOAD before tokdraw's library, or alone for stock,
+ * it writes each token's nanoseconds as a line of the file TIMER_OUTPUT. */
+#define _GNU_SOURCE
+#include "preload/host.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define COMMON_ACCEPT "_Z21common_sampler_acceptP14common_samplerib"
+void common_sampler_accept(struct common_sampler *common, llama_token token,
+                           bool is_generated) __asm__(COMMON_ACCEPT);
+
+static __typeof__(common_sampler_sample) *next_sample;
+static __typeof__(common_sampler_accept) *next_accept;
+static FILE *output;
+static long long sampling;
+
+static long long now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+__attribute__((constructor)) static void start(void) {
+    *(void **)&next_sample = dlsym(RTLD_NEXT, COMMON_SAMPLE);
+    *(void **)&next_accept = dlsym(RTLD_NEXT, COMMON_ACCEPT);
+    const char *path = getenv("TIMER_OUTPUT");
+    if (!path || !(output = fopen(path, "w"))) abort();
+}
+
+EXPORT llama_token common_sampler_sample(struct common_sampler *common, struct llama_context *llama,
+                                         int index, bool grammar_first) {
+    llama_synchronize(llama); /* to wait for the model is not sampling */
+    long long began = now();
+    llama_token token = next_sample(common, llama, index, grammar_first);
+    sampling = now() - began;
+    return token;
+}
+
+EXPORT void common_sampler_accept(struct common_sampler *common, llama_token token,
+                                  bool is_generated) {
+    long long began = now();
+    next_accept(common, token, is_generated);
+    if (!is_generated) return;
+    fprintf(output, "%lld\n", sampling + now() - began);
+    fflush(output);
+}
