@@ -1,16 +1,13 @@
 /* DRY, "don't repeat yourself": penalises the token that would carry on an earlier passage. */
+#include "rules/penalty.h"
 #include "sequence/rule.h"
 
-enum {
-    LONGEST_BREAKER = 40, /* bytes; llama.cpp cuts them there too */
-    /* A window this short is searched as it is, which spares a sequence an index of its prompt. */
-    LONGEST_UNINDEXED_WINDOW = 1024
-};
+/* A window this short is searched as it is, which spares a sequence an index of its prompt. */
+enum { LONGEST_UNINDEXED_WINDOW = 1024 };
 
 typedef struct dry_table {
     tkd_trie breakers;
-    size_t window, allowed;
-    size_t longest; /* a longer repeat costs no more, or does not fit the window */
+    size_t window, allowed, longest;
     /* With an allowed length of 0, every token that follows another in the window repeats. */
     size_t tally;
     uint32_t *breaker_mask;
@@ -59,15 +56,12 @@ static bool build_dry(tokdraw_sampler *sampler, void *own) {
     table->window =
         (size_t)tkd_min((double)(uint64_t)settings->dry_penalty_last_n, TKD_MAX_HISTORY);
     table->allowed = (size_t)tkd_min((double)settings->dry_allowed_length, TKD_MAX_HISTORY + 1.0);
-    /* The exponent stops where the power would pass the largest float, which is e^88.7228391. */
-    double exponent =
-        settings->dry_base > 1.000001 ? trunc(88.7228391 / tkd_log(settings->dry_base)) : DBL_MAX;
-    table->longest = (size_t)tkd_min((double)table->allowed + exponent, (double)table->window);
+    table->longest = tkd_dry_longest(settings->dry_base, table->allowed, table->window);
     if (table->window > LONGEST_UNINDEXED_WINDOW) {
         tkd_ask_for_repeats(sampler, tkd_larger(table->allowed, 1));
     }
     return tkd_trie_of_strings(&table->breakers, &sampler->arena,
-                               settings->dry_sequence_breakers.strings, LONGEST_BREAKER) &&
+                               settings->dry_sequence_breakers.strings, TKD_LONGEST_BREAKER) &&
            (table->allowed > 0 || build_every_follower(sampler, table));
 }
 
@@ -114,9 +108,9 @@ static bool write_dry(tkd_rule_view view, tkd_step_writer *writer) {
         tkd_tally_entry entry = repeats->followers.entries[i];
         if (!tkd_in_vocab(view.sampler->vocab, entry.token)) continue;
         if (ends_breaker(view.sampler, table, &entry.token, 0)) continue;
-        double power = tkd_pow(view.settings->dry_base, (double)(entry.count - table->allowed));
         tkd_put_edit(writer, entry.token, TKD_EDIT_ADD,
-                     tkd_saturate(-view.settings->dry_multiplier * power));
+                     tkd_dry_bias(view.settings->dry_multiplier, view.settings->dry_base,
+                                  entry.count - table->allowed));
     }
     return table->allowed > 0 || write_every_follower(view, writer);
 }

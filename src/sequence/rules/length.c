@@ -1,4 +1,5 @@
 /* The rules that act at given places in the output: on its end tokens, or by forcing a token. */
+#include "rules/penalty.h"
 #include "sequence/rule.h"
 
 static bool has_length_decay(const tkd_settings *settings) {
@@ -10,8 +11,7 @@ static bool write_length_decay(tkd_rule_view view, tkd_step_writer *writer) {
     double past = (double)tkd_output_count(view.sequence) -
                   (double)settings->exponential_decay_length_penalty.start;
     if (past <= 0) return true;
-    float boost =
-        tkd_saturate(tkd_pow(settings->exponential_decay_length_penalty.factor, past) - 1);
+    float boost = tkd_length_boost(settings->exponential_decay_length_penalty.factor, past);
     return tkd_edit_each(writer, settings->end_ids, TKD_EDIT_BOOST, boost);
 }
 

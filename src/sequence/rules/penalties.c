@@ -1,4 +1,5 @@
 /* The repetition, frequency and presence penalties: an edit for each token that has been seen. */
+#include "rules/penalty.h"
 #include "sequence/rule.h"
 
 typedef struct penalty_table {
@@ -18,8 +19,6 @@ static bool count_window(tokdraw_sampler *sampler, penalty_table *table, bool ha
     return true;
 }
 
-static float positive_float(double penalty) { return tkd_saturate(tkd_max(penalty, FLT_TRUE_MIN)); }
-
 static bool has_repetition(const tkd_settings *settings) {
     return settings->penalty_last_n != 0 && settings->repetition_penalty != 1;
 }
@@ -30,7 +29,7 @@ static bool build_repetition(tokdraw_sampler *sampler, void *table) {
 
 static bool write_repetition(tkd_rule_view view, tkd_step_writer *writer) {
     return tkd_edit_tallied(writer, tokens_seen(view), TKD_EDIT_PENALISE,
-                            positive_float(view.settings->repetition_penalty));
+                            tkd_positive_float(view.settings->repetition_penalty));
 }
 
 const tkd_rule_ops tkd_repetition_rule = {"repetition_penalty", has_repetition,
@@ -53,7 +52,7 @@ static bool write_frequency(tkd_rule_view view, tkd_step_writer *writer) {
     for (size_t i = 0; i < seen->count; i++) {
         tkd_tally_entry entry = seen->entries[i];
         tkd_put_edit(writer, entry.token, TKD_EDIT_ADD,
-                     tkd_saturate(-(entry.count * frequency + presence)));
+                     tkd_frequency_bias(entry.count, frequency, presence));
     }
     return true;
 }
@@ -88,7 +87,7 @@ static bool build_encoder_repetition(tokdraw_sampler *sampler, void *own) {
 
 static bool write_encoder_repetition(tkd_rule_view view, tkd_step_writer *writer) {
     const penalty_table *table = view.table;
-    float penalty = positive_float(1 / view.settings->encoder_repetition_penalty);
+    float penalty = tkd_positive_float(1 / view.settings->encoder_repetition_penalty);
     return view.settings->is_on[TKD_ENCODER_TOKENS]
                ? tkd_edit_each(writer, table->encoder_tokens, TKD_EDIT_PENALISE, penalty)
                : tkd_edit_tallied(writer, tokens_seen(view), TKD_EDIT_PENALISE, penalty);
