@@ -17,19 +17,27 @@ function(tokdraw_cuda_library name kind objects)
 endfunction()
 
 if(TOKDRAW_CUDA)
-  # Machine code for A100 and H100, which also serves their families, and PTX for later GPUs.
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+    set(choose_architectures ON)
   endif()
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
+  # Machine code for A100, H100, B200 and RTX 50, which also serves their families, and PTX for
+  # later GPUs. It replaces the compiler's own default, which CMake has just cached.
+  if(choose_architectures)
+    set(architectures 80-real 90)
+    if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+      list(APPEND architectures 100-real 120-real)
+    endif()
+    set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "CUDA architectures" FORCE)
+  endif()
 
   tokdraw_cuda_objects(tokdraw_cuda_objects kernel.cu)
   target_include_directories(tokdraw_cuda_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   # The first four keep the arithmetic the CPU's, whatever flags an embedder has set. The last two
   # keep the C++ runtime out of a C library.
-  set(cuda_options --fmad=false --ftz=false --prec-div=true --prec-sqrt=true
+  set(cuda_options --fmad=false --ftz=false --prec-div=true --prec-sqrt=true --threads=2
       -Xcompiler=-Wall,-Wextra,-fno-exceptions,-fno-threadsafe-statics)
   if(TOKDRAW_WERROR)
     list(APPEND cuda_options --Werror=all-warnings)

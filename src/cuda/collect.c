@@ -2,14 +2,16 @@
 #include "base/error.h"
 #include "batch/batch.h"
 #include "cuda/context.h"
-#include "cuda/device.h"
 
 bool tokdraw_cuda_ready(const tokdraw_cuda *cuda) {
-    return !cuda->pending || cudaEventQuery(cuda->done) != cudaErrorNotReady;
+    if (!cuda->pending || tkd_cuda_enter(cuda, NULL)) return true;
+    bool ready = cudaEventQuery(cuda->done) != cudaErrorNotReady;
+    tkd_device_leave(&cuda->device);
+    return ready;
 }
 
 static tokdraw_result read_result(const tokdraw_cuda *cuda, size_t index) {
-    const char *output = cuda->layout.output.host;
+    const char *output = cuda->output.host;
     const tkd_outcome *outcome = (const tkd_outcome *)output + index;
     tokdraw_result result = tkd_blank_result(outcome->status);
     if (outcome->status) return result;
@@ -25,18 +27,18 @@ static tokdraw_result read_result(const tokdraw_cuda *cuda, size_t index) {
     result.stamp = ticket->stamp;
     memcpy(result.adaptive, outcome->adaptive, sizeof result.adaptive);
 
-    const tkd_job *job = tkd_layout_job(&cuda->layout, index);
+    const tkd_batch_job *job = tkd_job_of(cuda, index);
     if (result.top_count) {
         memcpy(ticket->top_logprobs, output + job->top, result.top_count * sizeof(tokdraw_logprob));
     }
     const float *answers = (const float *)(output + job->answers);
-    for (size_t i = 0; i < job->query_count; i++) ticket->queries[i].logprob = answers[i];
-    return job->is_finished ? tkd_blank_result(TOKDRAW_FINISHED) : result;
+    for (size_t i = 0; i < job->job.queries.count; i++) ticket->queries[i].logprob = answers[i];
+    return job->only_answers ? tkd_blank_result(TOKDRAW_FINISHED) : result;
 }
 
 static tokdraw_status explain(const tokdraw_cuda *cuda, size_t index, tokdraw_status status,
                               tokdraw_error *error) {
-    if (tkd_layout_job(&cuda->layout, index)->status) {
+    if (tkd_job_of(cuda, index)->status) {
         return TKD_FAIL(error, status, "%s", cuda->first_refusal.message);
     }
     return tkd_batch_explain_status(cuda->tickets[index].row, index, status, error);
@@ -46,8 +48,11 @@ tokdraw_status tokdraw_cuda_collect(tokdraw_cuda *cuda, tokdraw_error *error) {
     if (!cuda) return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "the CUDA context is NULL");
     if (!cuda->pending) return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "there is no batch to collect");
     cuda->pending = false;
-    tokdraw_status status =
-        tkd_cuda_status(cudaEventSynchronize(cuda->done), "finish the batch", error);
+    tokdraw_status status = tkd_cuda_enter(cuda, error);
+    if (!status) {
+        status = tkd_cuda_status(cudaEventSynchronize(cuda->done), "finish the batch", error);
+        tkd_device_leave(&cuda->device);
+    }
     if (status) {
         tkd_batch_fail_all(&cuda->batch, status);
         return status;

@@ -1,37 +1,33 @@
 #include "cuda/context.h"
 
 #include "base/error.h"
-#include "cuda/device.h"
 
 #include <stdlib.h>
 
-static tokdraw_status start(tokdraw_cuda *cuda, tokdraw_error *error) {
-    int processors = 0;
-    cudaError_t result =
-        cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, cuda->device);
-    if (result == cudaSuccess)
-        result = cudaEventCreateWithFlags(&cuda->done, cudaEventDisableTiming);
-    cuda->resident_blocks = (uint32_t)processors * TKD_BLOCKS_PER_PROCESSOR;
-    tokdraw_status status = tkd_cuda_status(result, "set up the device", error);
-    /* The check also loads the kernel, which would otherwise stall the first real batch. */
-    return status ? status : tkd_cuda_self_check(cuda, error);
+tokdraw_status tkd_cuda_enter(const tokdraw_cuda *cuda, tokdraw_error *error) {
+    if (!cuda) return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "the CUDA context is NULL");
+    return tkd_device_enter(&cuda->device, error);
 }
 
 tokdraw_cuda *tokdraw_cuda_new(int device, tokdraw_error *error) {
-    if (tkd_device_find(&device, error)) return NULL;
+    tkd_device opened;
+    if (tkd_device_open(&opened, device, error)) return NULL;
     tokdraw_cuda *cuda = calloc(1, sizeof *cuda);
     if (!cuda) {
         (void)TKD_FAIL_MEMORY(error);
         return NULL;
     }
-    cuda->device = device;
-    cuda->layout.input.has_twin = cuda->layout.output.has_twin = true;
+    cuda->device = opened;
+    cuda->input.has_twin = cuda->output.has_twin = true;
 
-    int previous;
-    tokdraw_status status = tkd_device_enter(device, &previous, error);
+    tokdraw_status status = tkd_cuda_enter(cuda, error);
     if (!status) {
-        status = start(cuda, error);
-        tkd_device_leave(device, previous);
+        status = tkd_cuda_status(cudaEventCreateWithFlags(&cuda->done, cudaEventDisableTiming),
+                                 "set up the device", error);
+        /* The check also loads the kernel, which would otherwise stall the first real step, and is
+         * not allowed in a capture. */
+        if (!status) status = tkd_cuda_self_check(cuda, error);
+        tkd_device_leave(&cuda->device);
     }
     if (!status) return cuda;
     tokdraw_cuda_free(cuda);
@@ -40,13 +36,17 @@ tokdraw_cuda *tokdraw_cuda_new(int device, tokdraw_error *error) {
 
 void tokdraw_cuda_free(tokdraw_cuda *cuda) {
     if (!cuda) return;
-    int previous;
-    bool entered = !tkd_device_enter(cuda->device, &previous, NULL);
-    if (cuda->pending) (void)cudaEventSynchronize(cuda->done);
+    bool entered = !tkd_cuda_enter(cuda, NULL);
+    /* Steps leave no event, as they may be captured. */
+    if (cuda->pending || cuda->slots.vocab) (void)cudaDeviceSynchronize();
     if (cuda->done) (void)cudaEventDestroy(cuda->done);
-    tkd_layout_release(&cuda->layout);
-    if (entered) tkd_device_leave(cuda->device, previous);
+    tkd_slots_release(&cuda->slots);
+    tkd_area_release(&cuda->input);
+    tkd_area_release(&cuda->output);
+    tkd_area_release(&cuda->scratch);
+    if (entered) tkd_device_leave(&cuda->device);
     tkd_step_scratch_release(&cuda->step_scratch);
+    free(cuda->chain_ends.places);
     free(cuda->tickets);
     free(cuda);
 }

@@ -4,10 +4,15 @@
 #include "base/float_mode.h"
 #include "batch/batch.h"
 #include "cuda/context.h"
-#include "cuda/device.h"
 
-static bool is_out_of_reach(const tokdraw_cuda *cuda, const void *address) {
-    return address && !tkd_device_can_reach(cuda->device, address);
+#include <stdio.h>
+
+static tokdraw_status check_request_array(const tokdraw_cuda *cuda, const void *address,
+                                          const char *field, size_t index, tokdraw_error *error) {
+    if (!tkd_device_check(&cuda->device, address, 4, field, NULL)) return TOKDRAW_OK;
+    char name[64];
+    (void)snprintf(name, sizeof name, "%s of request %zu", field, index);
+    return tkd_device_check(&cuda->device, address, 4, name, error);
 }
 
 static tokdraw_status check_request(const tokdraw_cuda *cuda, const tokdraw_request *request,
@@ -23,22 +28,50 @@ static tokdraw_status check_request(const tokdraw_cuda *cuda, const tokdraw_requ
         return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
                         "request %zu has %s, which only tokdraw_sample can give", index, wanted);
     }
-    const char *stray = request->mask_words && is_out_of_reach(cuda, request->mask) ? "mask"
-                        : is_out_of_reach(cuda, request->probs)                     ? "probs"
-                        : is_out_of_reach(cuda, request->logprobs)                  ? "logprobs"
-                                                                                    : NULL;
-    if (stray) {
-        return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
-                        "the %s of request %zu must be in the memory of CUDA device %d", stray,
-                        index, cuda->device);
+    if (request->mask_words)
+        status = check_request_array(cuda, request->mask, "mask", index, error);
+    if (!status) status = check_request_array(cuda, request->probs, "probs", index, error);
+    if (!status) status = check_request_array(cuda, request->logprobs, "logprobs", index, error);
+    return status;
+}
+
+static cudaError_t add_job(tokdraw_cuda *cuda, size_t index, const tokdraw_request *request,
+                           const tkd_step *step, bool only_answers) {
+    const tkd_plan *plan = step->plan;
+    if (!tkd_chain_ends_reserve(&cuda->chain_ends, plan->vocab_size)) {
+        return cudaErrorMemoryAllocation;
     }
-    return TOKDRAW_OK;
+    tkd_packer packer = {NULL, cuda->input.used, cuda->chain_ends.places};
+    tkd_pack_request(&packer, request, step);
+    packer.used = tkd_area_claim(&cuda->input, packer.used - cuda->input.used);
+    cudaError_t result = tkd_area_fit(&cuda->input);
+    if (result) return result;
+    packer.bytes = cuda->input.host;
+
+    tkd_batch_job job = {.job = tkd_pack_request(&packer, request, step),
+                         .only_answers = only_answers,
+                         .mask_words =
+                             (uint32_t)tkd_smaller(request->mask_words, tkd_mask_words(plan)),
+                         .logits = tkd_batch_row(&cuda->batch, request),
+                         .mask = request->mask,
+                         .probs = request->probs,
+                         .logprobs = request->logprobs};
+    bool has_values = job.job.has_edits || plan->draw == TKD_DRAW_ADAPTIVE_P;
+    job.scratch = tkd_area_claim(
+        &cuda->scratch,
+        tkd_scratch_before(has_values ? TKD_PART_END : TKD_PART_EDITED, plan->vocab_size));
+    if (request->top_logprobs && plan->top_logprobs > 0) {
+        job.top =
+            tkd_area_claim(&cuda->output, (size_t)plan->top_logprobs * sizeof(tokdraw_logprob));
+    }
+    job.answers = tkd_area_claim(&cuda->output, request->query_count * sizeof(float));
+    *tkd_job_of(cuda, index) = job;
+    return cudaSuccess;
 }
 
 /* A request that the host refuses still gets a job, so that the device writes its -1. */
 static cudaError_t lay_out_request(tokdraw_cuda *cuda, size_t index) {
-    const tokdraw_batch *batch = &cuda->batch;
-    tokdraw_request request = tkd_batch_request(batch, index);
+    tokdraw_request request = tkd_batch_request(&cuda->batch, index);
     tokdraw_error *refusal = cuda->first_refusal.code ? NULL : &cuda->first_refusal;
     tkd_step step;
     tokdraw_status status = check_request(cuda, &request, index, refusal);
@@ -48,79 +81,62 @@ static cudaError_t lay_out_request(tokdraw_cuda *cuda, size_t index) {
     }
     bool only_answers = status == TOKDRAW_FINISHED && request.query_count;
     if (status && !only_answers) {
-        tkd_layout_refuse(&cuda->layout, index, status);
+        tkd_job_of(cuda, index)->status = status;
         return cudaSuccess;
     }
     cuda->tickets[index] =
         (tkd_ticket){request.row, step.position, step.stamp, request.top_logprobs, request.queries};
-    return tkd_layout_add(&cuda->layout, index, &request, tkd_batch_row(batch, &request), &step,
-                          only_answers);
+    return add_job(cuda, index, &request, &step, only_answers);
 }
 
-static tokdraw_status lay_out(tokdraw_cuda *cuda, tokdraw_error *error) {
+static cudaError_t lay_out(tokdraw_cuda *cuda, tkd_launch *launch) {
     size_t count = cuda->batch.count;
-    if (!TKD_RESERVE(cuda->tickets, cuda->ticket_capacity, count)) return TKD_FAIL_MEMORY(error);
+    if (!TKD_RESERVE(cuda->tickets, cuda->ticket_capacity, count)) return cudaErrorMemoryAllocation;
     cuda->first_refusal.code = TOKDRAW_OK;
+    cuda->input.used = cuda->output.used = cuda->scratch.used = 0;
+    tkd_area_claim(&cuda->input, count * sizeof(tkd_batch_job));
+    tkd_area_claim(&cuda->output, count * sizeof(tkd_outcome));
+    tkd_offset arrivals = tkd_area_claim(&cuda->input, count * sizeof(tkd_arrivals));
+    cudaError_t result = tkd_area_fit(&cuda->input);
+    if (result) return result;
+    memset(cuda->input.host, 0, cuda->input.used);
+
+    int32_t vocab_size = 1;
     tkd_float_mode host = tkd_float_mode_enter();
-    cudaError_t result = tkd_layout_begin(&cuda->layout, count);
-    for (size_t i = 0; i < count && result == cudaSuccess; i++) result = lay_out_request(cuda, i);
+    for (size_t i = 0; i < count && !result; i++) {
+        result = lay_out_request(cuda, i);
+        int32_t size = tkd_job_of(cuda, i)->job.plan.vocab_size;
+        if (size > vocab_size) vocab_size = size;
+    }
     tkd_float_mode_leave(host);
-    if (result == cudaSuccess) result = tkd_layout_end(&cuda->layout);
-    return tkd_cuda_status(result, "make room for the batch", error);
+    if (!result) result = tkd_area_fit(&cuda->scratch);
+    if (!result) result = tkd_area_fit(&cuda->output);
+    *launch = (tkd_launch){.rows = {.count = count, .dtype = cuda->batch.dtype},
+                           .input = cuda->input.device,
+                           .scratch = cuda->scratch.device,
+                           .outcomes = (tkd_outcome *)cuda->output.device,
+                           .arrivals = (tkd_arrivals *)(cuda->input.device + arrivals),
+                           .slices = tkd_slices_for(&cuda->device, count, vocab_size)};
+    return result;
 }
 
-/* As many blocks for each row as fill the device once, so long as each has a tile to load. */
-static uint32_t slices_for(const tokdraw_cuda *cuda) {
-    uint32_t slices = cuda->resident_blocks / (uint32_t)cuda->batch.count;
-    if (slices > cuda->layout.most_tiles) return cuda->layout.most_tiles;
-    return slices ? slices : 1;
-}
-
-static tokdraw_status submit(tokdraw_cuda *cuda, int32_t *tokens, cudaStream_t stream,
-                             tokdraw_error *error) {
-    const tkd_area *input = &cuda->layout.input, *output = &cuda->layout.output;
-    tkd_launch launch = {.input = input->device,
-                         .output = output->device,
-                         .scratch = cuda->layout.scratch.device,
-                         .tallies = (uint32_t *)(input->device + cuda->layout.tallies),
-                         .tokens = tokens,
-                         .dtype = cuda->batch.dtype,
-                         .slices = slices_for(cuda)};
+static cudaError_t submit(tokdraw_cuda *cuda, tkd_launch launch, cudaStream_t stream) {
+    const tkd_area *input = &cuda->input, *output = &cuda->output;
     cudaError_t result =
         cudaMemcpyAsync(input->device, input->host, input->used, cudaMemcpyHostToDevice, stream);
-    if (result == cudaSuccess) result = tkd_launch_kernel(launch, cuda->batch.count, stream);
-    if (result == cudaSuccess) {
+    if (!result) result = tkd_launch_kernel(launch, stream);
+    if (!result) {
         result = cudaMemcpyAsync(output->host, output->device, output->used, cudaMemcpyDeviceToHost,
                                  stream);
     }
-    if (result == cudaSuccess) result = cudaEventRecord(cuda->done, stream);
+    if (!result) result = cudaEventRecord(cuda->done, stream);
     /* Whatever did get onto the stream must be over before the areas are used again. */
-    if (result != cudaSuccess) (void)cudaStreamSynchronize(stream);
-    return tkd_cuda_status(result, "launch the batch", error);
-}
-
-static tokdraw_status check_targets(const tokdraw_cuda *cuda, const int32_t *tokens,
-                                    cudaStream_t stream, tokdraw_error *error) {
-    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    tokdraw_status status =
-        tkd_cuda_status(cudaStreamIsCapturing(stream, &capture), "use the stream", error);
-    if (status) return status;
-    if (capture != cudaStreamCaptureStatusNone) {
-        return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
-                        "the stream is capturing a graph, which would replay this one step's noise "
-                        "and edits; enqueue after the graph instead");
-    }
-    const char *stray = is_out_of_reach(cuda, cuda->batch.logits) ? "logits"
-                        : is_out_of_reach(cuda, tokens)           ? "tokens"
-                                                                  : NULL;
-    if (!stray) return TOKDRAW_OK;
-    return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "the %s must be in the memory of CUDA device %d",
-                    stray, cuda->device);
+    if (result) (void)cudaStreamSynchronize(stream);
+    return result;
 }
 
 static tokdraw_status enqueue(tokdraw_cuda *cuda, const tokdraw_batch *batch, int32_t *tokens,
                               cudaStream_t stream, tokdraw_error *error) {
-    if (!cuda) return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "the CUDA context is NULL");
     if (cuda->pending) {
         return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
                         "the last batch has not been collected; collect it first, or use a "
@@ -129,14 +145,14 @@ static tokdraw_status enqueue(tokdraw_cuda *cuda, const tokdraw_batch *batch, in
     cuda->batch = *batch;
     if (batch->count == 0) return TOKDRAW_OK;
 
-    int previous;
-    tokdraw_status status = tkd_device_enter(cuda->device, &previous, error);
-    if (status) return status;
-    status = check_targets(cuda, tokens, stream, error);
-    if (!status) status = lay_out(cuda, error);
-    if (!status) status = submit(cuda, tokens, stream, error);
-    tkd_device_leave(cuda->device, previous);
-    return status;
+    tkd_launch launch = {0};
+    tokdraw_status status = tkd_refuse_capture(stream, "replay one step's noise and edits", error);
+    if (!status) status = tkd_device_check(&cuda->device, batch->logits, 1, "logits", error);
+    if (!status) status = tkd_device_check(&cuda->device, tokens, 4, "tokens", error);
+    if (!status) status = tkd_cuda_status(lay_out(cuda, &launch), "make room for the batch", error);
+    launch.rows.tokens = tokens;
+    return status ? status
+                  : tkd_cuda_status(submit(cuda, launch, stream), "launch the batch", error);
 }
 
 tokdraw_status tokdraw_cuda_enqueue(tokdraw_cuda *cuda, const tokdraw_batch *batch, int32_t *tokens,
@@ -144,7 +160,11 @@ tokdraw_status tokdraw_cuda_enqueue(tokdraw_cuda *cuda, const tokdraw_batch *bat
     tokdraw_batch checked;
     tokdraw_status status = tkd_batch_read(&checked, batch, error);
     if (status) return status;
-    status = enqueue(cuda, &checked, tokens, stream, error);
+    status = tkd_cuda_enter(cuda, error);
+    if (!status) {
+        status = enqueue(cuda, &checked, tokens, stream, error);
+        tkd_device_leave(&cuda->device);
+    }
     if (status) {
         tkd_batch_fail_all(&checked, status);
     } else {

@@ -2,7 +2,6 @@
  * the CPU to the bit on a few rows before it is used. */
 #include "base/error.h"
 #include "cuda/context.h"
-#include "cuda/device.h"
 #include "rules/dtype.h"
 
 /* Two tiles, so that blocks share a row, and a ragged end. */
@@ -132,7 +131,7 @@ static bool compare(self_check *check, tokdraw_dtype dtype, tokdraw_error *error
         tkd_describe(error, TOKDRAW_UNAVAILABLE,
                      "CUDA device %d does not match the CPU on %s, so it will not be used. Was "
                      "the kernel built with fast-math, flush-to-zero or fused multiply-adds?",
-                     check->cuda->device, CHECKS[i].settings);
+                     check->cuda->device.number, CHECKS[i].settings);
         return false;
     }
     return true;

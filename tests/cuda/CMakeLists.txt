@@ -2,7 +2,7 @@ set(support ${PROJECT_SOURCE_DIR}/tests/support)
 
 # The programs that are built alike for the shim and for a GPU, on the libraries that follow.
 function(cuda_programs flavour)
-  add_library(${flavour}-mirror STATIC mirror.c)
+  add_library(${flavour}-mirror STATIC mirror.c loop.c)
   target_include_directories(${flavour}-mirror PUBLIC . .. ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${flavour}-mirror PUBLIC ${ARGN})
 

@@ -8,20 +8,24 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static void require(bool holds, const char *otherwise) {
+void mirror_require(bool holds, const char *otherwise) {
     if (holds) return;
     fprintf(stderr, "mirror: %s (%s)\n", otherwise, cudaGetErrorString(cudaGetLastError()));
     abort();
 }
 
+bool mirror_same(double a, double b) {
+    return tkd_double_bits(a) == tkd_double_bits(b) || (isnan(a) && isnan(b));
+}
+
 static void copy(void *to, const void *from, size_t size, enum cudaMemcpyKind kind) {
-    require(!cudaMemcpyAsync(to, from, size, kind, NULL) && !cudaStreamSynchronize(NULL),
-            "a copy failed");
+    mirror_require(!cudaMemcpyAsync(to, from, size, kind, NULL) && !cudaStreamSynchronize(NULL),
+                   "a copy failed");
 }
 
 void *mirror_upload(const void *bytes, size_t size) {
     void *device = NULL;
-    require(!cudaMalloc(&device, size ? size : 1), "no device memory");
+    mirror_require(!cudaMalloc(&device, size ? size : 1), "no device memory");
     if (bytes) copy(device, bytes, size, cudaMemcpyHostToDevice);
     return device;
 }
@@ -56,7 +60,7 @@ static void check_tokens(const tokdraw_batch *batch, const int32_t *device_token
     for (size_t i = 0; i < batch->count; i++) {
         int32_t token;
         mirror_download(&token, device_tokens + i, sizeof token);
-        require(token == batch->results[i].token, "the device holds another token");
+        mirror_require(token == batch->results[i].token, "the device holds another token");
     }
 }
 
@@ -71,7 +75,7 @@ tokdraw_status mirror_sample(tokdraw_cuda *cuda, const tokdraw_batch *batch, tok
     copy(logits + shift, batch->logits, size, cudaMemcpyHostToDevice);
     int32_t *tokens = mirror_upload(NULL, moved.count * sizeof *tokens);
     tokdraw_request *requests = calloc(moved.count, sizeof *requests);
-    require(requests, "no memory");
+    mirror_require(requests, "no memory");
     for (size_t i = 0; i < moved.count; i++) requests[i] = upload_request(batch->requests[i]);
     moved.logits = logits + shift;
     moved.requests = requests;

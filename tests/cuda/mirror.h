@@ -4,6 +4,12 @@
 
 #include "tokdraw_cuda.h"
 
+/* Aborts unless it holds, with CUDA's last error. */
+void mirror_require(bool holds, const char *otherwise);
+
+/* To the bit, but for which NaN it is. */
+bool mirror_same(double a, double b);
+
 /* A device copy of `size` bytes, or rubbish if `bytes` is NULL. Free it with cudaFree. */
 void *mirror_upload(const void *bytes, size_t size);
 void mirror_download(void *bytes, const void *device, size_t size);

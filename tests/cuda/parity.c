@@ -1,7 +1,8 @@
-/* Random generations in mixed batches: the device must return all that the CPU does, to the bit.
- * It needs no test library, so that it builds wherever there is a GPU.
+/* Random generations in mixed batches, and then in slots: the device must return all that the CPU
+ * does, to the bit. It needs no test library, so that it builds wherever there is a GPU.
  *
  * usage: parity [ROUNDS [FIRST]] */
+#include "loop.h"
 #include "mirror.h"
 #include "rules/dtype.h"
 #include "support/rows.h"
@@ -10,7 +11,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { ROWS = 3, STEPS = 2, PROMPT_MOST = 1500, QUERIES = 3, TOP_MOST = 700 };
+enum {
+    ROWS = LOOP_ROWS,
+    STEPS = 2,
+    SLOT_STEPS = 3,
+    PROMPT_MOST = 1500,
+    QUERIES = 3,
+    TOP_MOST = 700
+};
 
 typedef struct round_state {
     rng random;
@@ -149,11 +157,9 @@ static tokdraw_request ask(generation *made, int side, rng random) {
     return request;
 }
 
-static bool same(double a, double b) { return a == b || (isnan(a) && isnan(b)); }
-
 static bool same_logprobs(const tokdraw_logprob *a, const tokdraw_logprob *b, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        if (a[i].token != b[i].token || a[i].logprob != b[i].logprob) return false;
+        if (a[i].token != b[i].token || !mirror_same(a[i].logprob, b[i].logprob)) return false;
     }
     return true;
 }
@@ -164,15 +170,16 @@ static const char *difference(const generation *made, const tokdraw_result *a,
     const answer *cpu = &made->on[CPU], *device = &made->on[DEVICE];
     if (a->status != b->status) return "status";
     if (a->token != b->token || a->xtc_fired != b->xtc_fired) return "token";
-    if (a->survivors != b->survivors || !same(a->entropy, b->entropy)) return "statistics";
+    if (a->survivors != b->survivors || !mirror_same(a->entropy, b->entropy)) return "statistics";
     if (a->position != b->position || a->stamp != b->stamp) return "stamp";
-    if (a->adaptive[0] != b->adaptive[0] || a->adaptive[1] != b->adaptive[1])
+    if (!mirror_same(a->adaptive[0], b->adaptive[0]) ||
+        !mirror_same(a->adaptive[1], b->adaptive[1]))
         return "adaptive state";
-    if (!same(a->logprob, b->logprob) || a->top_count != b->top_count) return "logprob";
+    if (!mirror_same(a->logprob, b->logprob) || a->top_count != b->top_count) return "logprob";
     if (a->status) return NULL;
     if (!same_logprobs(cpu->top, device->top, a->top_count)) return "top logprobs";
     for (size_t i = 0; i < 2 * made->size; i++) {
-        if (cpu->probs[i] != device->probs[i]) return "distribution";
+        if (!mirror_same(cpu->probs[i], device->probs[i])) return "distribution";
     }
     return NULL;
 }
@@ -210,6 +217,30 @@ static size_t step(round_state *round, generation *all, tokdraw_context *cpu, to
     return failed;
 }
 
+/* The sequences of the full vocabulary go on from where they are, in slots. */
+static size_t step_in_slots(round_state *round, generation *all, tokdraw_context *cpu,
+                            size_t *draws) {
+    tokdraw_vocab_spec spec = TOKDRAW_VOCAB_SPEC_INIT;
+    spec.token_count = round->columns;
+    tokdraw_vocab *vocab = tokdraw_vocab_new(&spec, NULL);
+    slot_loop loop;
+    loop_begin(&loop, &round->random, cpu, vocab, round->batch);
+    tokdraw_vocab_free(vocab);
+    for (size_t i = 0; i < round->count && i < LOOP_SLOTS; i++) {
+        if (all[i].size != round->columns) continue;
+        mirror_require(!loop_admit(&loop, i, all[i].sequence, NULL), all[i].json);
+        all[i].sequence = NULL;
+    }
+    const char *differs = NULL;
+    for (int i = 0; i < SLOT_STEPS && !differs; i++) differs = loop_step(&loop, &round->random);
+    for (size_t i = 0; differs && i < LOOP_SLOTS; i++) {
+        if (loop.sequences[i]) printf("%s in a slot, perhaps this: %s\n", differs, all[i].json);
+    }
+    *draws += loop.accepted;
+    loop_end(&loop);
+    return differs != NULL;
+}
+
 static bool run_round(uint64_t number, tokdraw_context *cpu, tokdraw_cuda *cuda, size_t *draws) {
     round_state round = {.random = {number * 7919 + 1}};
     choose_shape(&round, number);
@@ -218,6 +249,7 @@ static bool run_round(uint64_t number, tokdraw_context *cpu, tokdraw_cuda *cuda,
     for (size_t i = 0; i < round.count; i++) begin(&all[i], &round);
     size_t failed = 0;
     for (int i = 0; i < STEPS && !failed; i++) failed = step(&round, all, cpu, cuda);
+    if (!failed) failed = step_in_slots(&round, all, cpu, draws);
     if (failed) printf("FAILED round %llu\n", (unsigned long long)number);
     *draws += STEPS * round.count;
     for (size_t i = 0; i < round.count; i++) end(&all[i]);

@@ -22,7 +22,8 @@ LANGUAGES = [
 ]
 
 # No build without the CUDA toolkit has these in a shared library.
-CUDA_SYMBOLS = [f"tokdraw_cuda_{name}" for name in ("collect", "enqueue", "free", "new", "ready")]
+CUDA_CALLS = ("admit", "collect", "enqueue", "free", "new", "ready", "reserve", "step")
+CUDA_SYMBOLS = [f"tokdraw_cuda_{name}" for name in CUDA_CALLS]
 
 
 def declared(header):

@@ -2,6 +2,7 @@
 #ifndef TKD_CUDA_BAND_CUH
 #define TKD_CUDA_BAND_CUH
 
+#include "cuda/kernel/estimate.cuh"
 #include "cuda/kernel/select.cuh"
 
 TKD_BAND_OP tkd_scale tkd_band_scale(tkd_band *band) { return band->scale; }
@@ -71,7 +72,7 @@ TKD_OUTLINE int32_t tkd_band_tie(tkd_band *band, float logit, size_t nth) {
         tkd_visit(band, logit, [&](float other, int32_t token) {
             if (other == logit) lowest = min(lowest, (uint32_t)token);
         });
-        return (int32_t)tkd_block_reduce(lowest, [](uint32_t a, uint32_t b) { return min(a, b); });
+        return (int32_t)tkd_block_least(lowest);
     }
     tkd_begin_selection(TKD_BY_ID, {false, false, 0, nth, 0}, {logit, logit},
                         tkd_bins_over(0, band->row.size));
@@ -122,7 +123,25 @@ TKD_OUTLINE void tkd_band_drop(tkd_band *band, tkd_edge edge) {
     tkd_band_rescale(band, tkd_rebased(band->scale, best));
 }
 
-TKD_BAND_OP bool tkd_band_bracket(tkd_band *, tkd_totals *, tkd_totals *) { return false; }
-TKD_BAND_OP bool tkd_band_defer(tkd_band *, tkd_stage, double) { return false; }
+TKD_BAND_OP bool tkd_band_bracket(tkd_band *band, tkd_totals *light, tkd_totals *heavy) {
+    if (!tkd_has_estimates(band)) return false;
+    tkd_float_pair sums = tkd_estimate_totals(band);
+    tkd_bracket mass = tkd_widened(band, sums.first, sums.first);
+    tkd_bracket moment = tkd_widened(band, sums.second, sums.second);
+    *light = {(uint64_t)(mass.least * TKD_UNIT), (uint64_t)(moment.most * TKD_UNIT)};
+    *heavy = {(uint64_t)(mass.most * TKD_UNIT), (uint64_t)(moment.least * TKD_UNIT)};
+    return true;
+}
+
+/* The host has seen to it that nothing but deferred.cuh's race will need the edge. */
+TKD_BAND_OP bool tkd_band_defer(tkd_band *band, tkd_stage stage, double share) {
+    if (!band->may_defer || !tkd_has_estimates(band)) return false;
+    tkd_block_update([&] {
+        band->is_deferred = true;
+        band->deferred_stage = stage;
+        band->deferred_share = share;
+    });
+    return true;
+}
 
 #endif

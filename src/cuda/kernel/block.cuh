@@ -14,6 +14,7 @@
 #ifdef __CUDACC__
 #define TKD_UNROLL _Pragma("unroll")
 #define TKD_NO_UNROLL _Pragma("unroll 1")
+#define TKD_COUNT_DOUBLE() /* the tests count the tokens that meet double precision */
 #else
 #define TKD_UNROLL
 #define TKD_NO_UNROLL
@@ -69,9 +70,7 @@ template <class T, class Join> TKD_INLINE T tkd_block_reduce(T value, Join join)
 }
 
 /* A NaN `candidate` loses. */
-TKD_INLINE float tkd_higher(float known, float candidate) {
-    return candidate > known ? candidate : known;
-}
+TKD_INLINE float tkd_higher(float known, float candidate) { return fmaxf(known, candidate); }
 
 TKD_OUTLINE float tkd_block_max(float value) {
     return tkd_block_reduce(value, [](float a, float b) { return tkd_higher(a, b); });
@@ -79,6 +78,20 @@ TKD_OUTLINE float tkd_block_max(float value) {
 
 TKD_OUTLINE uint64_t tkd_block_sum(uint64_t value) {
     return tkd_block_reduce(value, [](uint64_t a, uint64_t b) { return a + b; });
+}
+
+TKD_OUTLINE uint32_t tkd_block_least(uint32_t value) {
+    return tkd_block_reduce(value, [](uint32_t a, uint32_t b) { return min(a, b); });
+}
+
+struct tkd_float_pair {
+    float first, second;
+};
+
+TKD_OUTLINE tkd_float_pair tkd_block_sum_pair(tkd_float_pair value) {
+    return tkd_block_reduce(value, [](tkd_float_pair a, tkd_float_pair b) {
+        return tkd_float_pair{a.first + b.first, a.second + b.second};
+    });
 }
 
 /* The sum over the threads before this one. */
@@ -109,6 +122,29 @@ template <class Change> TKD_INLINE void tkd_block_update(Change change) {
     __syncthreads();
     if (threadIdx.x == 0) change();
     __syncthreads();
+}
+
+/* Counts this block among those that share some work. A count's low bits are the blocks, and its
+ * high bits those that raised a flag. Only the last block gets more than 0, and it can then read
+ * all that the others wrote. No block waits for another, so they need not be resident together. */
+constexpr uint32_t TKD_FLAG_SHIFT = 20;
+
+TKD_OUTLINE uint32_t tkd_block_arrive(uint32_t *count, uint32_t blocks, bool flag) {
+    uint32_t total = 1 + ((uint32_t)(__syncthreads_or(flag) != 0) << TKD_FLAG_SHIFT);
+    if (blocks == 1) return total;
+    if (threadIdx.x == 0) {
+        /* The barrier above and this fence put the whole block's writes before the count. The
+         * second fence and the next barrier put the whole block's reads after it. */
+        __threadfence();
+        total += atomicAdd(count, total);
+        __threadfence();
+        if (total % (1u << TKD_FLAG_SHIFT) == blocks) {
+            *count = 0; /* for the next launch */
+        } else {
+            total = 0;
+        }
+    }
+    return tkd_block_pick(threadIdx.x == 0, total, 0u);
 }
 
 #endif

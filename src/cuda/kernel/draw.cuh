@@ -1,15 +1,18 @@
-/* One scanned row, from its edits to its outcome. */
+/* One row, from its scan to its outcome. */
 #ifndef TKD_CUDA_DRAW_CUH
 #define TKD_CUDA_DRAW_CUH
 
-#include "cuda/kernel/race.cuh"
+#include "cuda/kernel/deferred.cuh"
 #include "cuda/kernel/report.cuh"
+#include "cuda/kernel/scan.cuh"
 #include "rules/adaptive.h"
 #include "rules/stages.h"
 
-/* Adaptive-p's logits are not monotone in the old ones, so they get a row of their own. */
-TKD_OUTLINE void tkd_write_adapted(const tkd_band *band, tkd_adaptation adaptation,
-                                   const tkd_row *adapted) {
+__shared__ tkd_adaptation tkd_adapting;
+
+/* Adaptive-p's logits are not monotone in the old ones, so they get a row of their own. It takes
+ * the place of the edited values. */
+TKD_OUTLINE void tkd_write_adapted(const tkd_band *band, const tkd_row *adapted) {
     uint32_t pieces = adapted->groups * TKD_PIECES_PER_GROUP;
     for (uint32_t start = 0; start < pieces; start += TKD_THREADS) {
         uint32_t index = start + threadIdx.x;
@@ -22,11 +25,12 @@ TKD_OUTLINE void tkd_write_adapted(const tkd_band *band, tkd_adaptation adaptati
             for (uint32_t i = 0; i < TKD_PIECE; i++) {
                 int32_t token = (int32_t)(index * TKD_PIECE + i);
                 bool alive = tkd_is_between(piece.logit[i], token, band->head, band->tail);
-                piece.logit[i] = alive ? tkd_adapted_logit(adaptation, piece.logit[i]) : -INFINITY;
+                piece.logit[i] =
+                    alive ? tkd_adapted_logit(tkd_adapting, piece.logit[i]) : -INFINITY;
             }
             ((tkd_piece *)adapted->logits)[index] = piece;
         }
-        tkd_store_maximum(adapted->maxima, adapted->groups, index, tkd_piece_max(piece));
+        tkd_store_maximum(adapted->maxima, adapted->groups, index, piece);
     }
     __syncthreads();
 }
@@ -34,15 +38,19 @@ TKD_OUTLINE void tkd_write_adapted(const tkd_band *band, tkd_adaptation adaptati
 TKD_OUTLINE int32_t tkd_draw_adaptive_p(tkd_band *band, tkd_request *request) {
     const tkd_job &job = request->job;
     uint64_t mass = tkd_totals_alive(band).mass;
-    tkd_adaptation adaptation = tkd_adaptation_for(&job.plan, job.adaptive, band->scale, mass);
-    tkd_write_adapted(band, adaptation, &request->adapted);
+    tkd_block_update(
+        [&] { tkd_adapting = tkd_adaptation_for(&job.plan, job.adaptive, band->scale, mass); });
+    tkd_write_adapted(band, &request->adapted);
     tkd_band_start(band, &request->adapted, tkd_row_best(&request->adapted));
-    int32_t token = tkd_race(band, &job.noise, request->bounds).token;
-    if (threadIdx.x == 0) {
-        double probability = tkd_old_probability(adaptation, tkd_read_token(&request->row, token));
-        tkd_adaptive_p_update(&job.plan, probability, request->outcome.adaptive);
-    }
-    return token;
+    return tkd_race(band, &job.noise, request->bounds).token;
+}
+
+/* It comes last, as it has to edit the token's group again to learn its old logit. */
+TKD_OUTLINE void tkd_update_adaptive_p(tkd_request *request, int32_t token) {
+    tkd_edit_range(request, (uint32_t)token / TKD_GROUP * TKD_GROUP, TKD_GROUP);
+    if (threadIdx.x != 0) return;
+    double probability = tkd_old_probability(tkd_adapting, tkd_read_token(&request->row, token));
+    tkd_adaptive_p_update(&request->job.plan, probability, request->outcome.adaptive);
 }
 
 TKD_OUTLINE int32_t tkd_draw_mirostat(tkd_band *band, tkd_request *request) {
@@ -65,23 +73,51 @@ TKD_OUTLINE void tkd_run_stages(tkd_band *band, tkd_request *request) {
 
 TKD_OUTLINE tokdraw_status tkd_draw_row(tkd_band *band, tkd_request *request) {
     const tkd_job &job = request->job;
-    float best = tkd_prepare(request);
+    float best = tkd_settle_infinities(&request->row, tkd_row_best(&request->row));
     if (best == -INFINITY) return TOKDRAW_NO_TOKEN_ALLOWED;
+    if (threadIdx.x == 0) {
+        band->estimate_divisor = job.estimate_divisor;
+        band->may_defer = job.may_defer;
+    }
     tkd_band_start(band, &request->row, best);
     tkd_run_stages(band, request);
 
-    if (threadIdx.x == 0) memcpy(request->outcome.adaptive, job.adaptive, sizeof job.adaptive);
     int32_t token;
     if (job.plan.draw == TKD_DRAW_PLAIN) {
-        token = tkd_race(band, &job.noise, request->bounds).token;
+        token = tkd_race_deferred(band, &job.noise, request->bounds).token;
     } else if (job.plan.draw == TKD_DRAW_ADAPTIVE_P) {
         token = tkd_draw_adaptive_p(band, request);
     } else {
         token = tkd_draw_mirostat(band, request);
     }
-    if (threadIdx.x == 0) request->outcome.token = job.is_finished ? -1 : token;
+    if (threadIdx.x == 0) request->outcome.token = token;
     tkd_report(band, request, token);
+    if (job.plan.draw == TKD_DRAW_ADAPTIVE_P) tkd_update_adaptive_p(request, token);
     return TOKDRAW_OK;
+}
+
+/* Scans a slice of the row, and returns true in the last of its blocks, which is to go on. A row
+ * that has failed already is counted in all the same: see tkd_accept_rows. */
+TKD_OUTLINE bool tkd_scan_and_arrive(tkd_request *request, uint32_t *arrivals, uint32_t slice,
+                                     uint32_t slices) {
+    bool met_nan = !request->status && tkd_scan_slice(request, slice, slices);
+    uint32_t arrived = tkd_block_arrive(arrivals, slices, met_nan);
+    if (arrived >> TKD_FLAG_SHIFT && !request->job.plan.nan_bans) {
+        tkd_block_update([&] { request->status = TOKDRAW_NAN_LOGITS; });
+    }
+    return arrived;
+}
+
+TKD_INLINE void tkd_sample_row(tkd_band *band, tkd_request *request) {
+    tokdraw_status status = request->status ? request->status : tkd_draw_row(band, request);
+    if (status == TOKDRAW_NO_TOKEN_ALLOWED && request->job.chain_count > 0) {
+        /* If only stopping is left, min_tokens gives way. */
+        tkd_block_update([&] { request->without_min_tokens = true; });
+        tkd_scan_slice(request, 0, 1);
+        __syncthreads();
+        status = tkd_draw_row(band, request);
+    }
+    if (threadIdx.x == 0) request->outcome.status = status;
 }
 
 #endif

@@ -3,7 +3,7 @@
 #define TKD_CUDA_REPORT_CUH
 
 #include "cuda/kernel/band.cuh"
-#include "cuda/kernel/prepare.cuh"
+#include "cuda/kernel/request.cuh"
 
 /* The band's distribution. It outlasts the band's later changes. */
 struct tkd_softmax {
@@ -63,17 +63,26 @@ TKD_INLINE uint32_t tkd_write_top(tkd_band *band, tkd_softmax softmax, tokdraw_l
 /* Uses the band up. */
 TKD_OUTLINE void tkd_write_logprobs(tkd_band *band, tkd_request *request, tkd_softmax softmax,
                                     int32_t token) {
-    for (size_t i = threadIdx.x; i < request->job.query_count; i += TKD_THREADS) {
-        request->answers[i] = tkd_logprob(softmax, tkd_band_logit(band, request->queries[i]));
+    for (size_t i = threadIdx.x; i < request->job.queries.count; i += TKD_THREADS) {
+        int32_t query = tkd_listed<tokdraw_logprob>(request, request->job.queries.at)[i].token;
+        request->answers[i] = tkd_logprob(softmax, tkd_band_logit(band, query));
     }
     if (request->job.plan.top_logprobs < 0) return;
     if (threadIdx.x == 0) {
         request->outcome.logprob = tkd_logprob(softmax, tkd_band_logit(band, token));
     }
-    if (!request->top) return;
-    uint32_t wanted = (uint32_t)request->job.plan.top_logprobs;
-    uint32_t written = tkd_write_top(band, softmax, request->top, wanted);
+    if (request->top_room == 0) return;
+    uint32_t written = tkd_write_top(band, softmax, request->top, request->top_room);
     if (threadIdx.x == 0) request->outcome.top_count = written;
+}
+
+/* Where any token is +inf, those become equals and the rest die. Returns the row's best logit. */
+TKD_OUTLINE float tkd_settle_infinities(tkd_row *row, float best) {
+    if (best != INFINITY) return best;
+    tkd_visit_maxima(
+        row, [&](float maximum, uint32_t group) { row->maxima[group] = tkd_if_infinite(maximum); });
+    tkd_block_update([&] { row->only_infinite = true; });
+    return 0;
 }
 
 /* Starts the band again on the model's own row. */
@@ -90,8 +99,10 @@ TKD_OUTLINE tkd_softmax tkd_raw_softmax(tkd_band *band, tkd_request *request) {
 TKD_INLINE void tkd_report(tkd_band *band, tkd_request *request, int32_t token) {
     const tkd_job &job = request->job;
     if (job.statistics) tkd_write_statistics(band, &request->outcome);
-    if (job.probs || job.logprobs) tkd_write_distribution(band, job.probs, job.logprobs);
-    if (job.plan.top_logprobs < 0 && job.query_count == 0) return;
+    if (request->probs || request->logprobs) {
+        tkd_write_distribution(band, request->probs, request->logprobs);
+    }
+    if (job.plan.top_logprobs < 0 && job.queries.count == 0) return;
     tkd_softmax softmax =
         job.plan.processed_logprobs ? tkd_band_softmax(band) : tkd_raw_softmax(band, request);
     tkd_write_logprobs(band, request, softmax, token);

@@ -1,10 +1,11 @@
 /* A row of logits as the sampler sees it. The caller's memory is read in place, and widened and
- * masked on the way; only the groups that have edits come from a copy. */
+ * masked on the way; only the tokens that have edits come from elsewhere. */
 #ifndef TKD_CUDA_ROW_CUH
 #define TKD_CUDA_ROW_CUH
 
 #include "cuda/kernel/block.cuh"
 #include "rules/dtype.h"
+#include "rules/score.h"
 
 #include <cuda_fp16.h>
 
@@ -20,14 +21,23 @@ struct tkd_row {
     tokdraw_dtype dtype;
     uint32_t size, groups;
     bool in_scratch;    /* the kernel wrote `logits` itself, as whole groups of f32 */
-    bool only_copies;   /* all other groups read as -inf */
+    bool only_edited;   /* all other tokens read as -inf, and `allowed` does not apply */
     bool only_infinite; /* +inf reads as 0, and all else as -inf */
     uint32_t mask_words;
     const uint32_t *mask, *allowed; /* either may be NULL */
-    const tkd_copied *copied;       /* NULL if no group is */
-    tkd_piece *copies;
+    uint32_t *edited;               /* a bit for each token whose logit is in `values`; or NULL */
+    float *values;
     float *maxima; /* of each group */
+    /* NULL, or each group's sum of 2^-x and of x 2^-x, where x is `rate` times a token's distance
+     * below the group's maximum. estimate.cuh says how good they are. */
+    float *masses, *moments;
+    float rate;
 };
+
+/* How many bits a logit lies below a higher one, held where every weight is 0 anyway. */
+TKD_INLINE float tkd_bits_below(float highest, float logit, float rate) {
+    return fminf((highest - logit) * rate, -(float)TKD_LOWEST_EXPONENT);
+}
 
 /* ---- The caller's logits. __ldg is right for these alone, as the kernel never writes them ---- */
 
@@ -37,16 +47,27 @@ template <tokdraw_dtype DTYPE> TKD_INLINE float tkd_widen(uint32_t bits) {
     return __half2float(__ushort_as_half((uint16_t)bits));
 }
 
-template <tokdraw_dtype DTYPE>
-TKD_INLINE tkd_piece tkd_load_vectors(const void *logits, uint32_t index) {
-    constexpr uint32_t vectors = DTYPE == TOKDRAW_F32 ? 2 : 1;
-    uint32_t words[4 * vectors];
-    for (size_t i = 0; i < vectors; i++) {
-        uint4 vector = __ldg((const uint4 *)logits + (size_t)index * vectors + i);
-        words[4 * i] = vector.x;
-        words[4 * i + 1] = vector.y;
-        words[4 * i + 2] = vector.z;
-        words[4 * i + 3] = vector.w;
+/* A piece that starts `skew` bytes into its first vector takes one vector more, which its
+ * neighbour loads too, and is shifted into place. */
+template <tokdraw_dtype DTYPE, bool SKEWED>
+TKD_INLINE tkd_piece tkd_load_vectors(const uint4 *aligned, uint32_t skew, uint32_t index,
+                                      bool wanted) {
+    constexpr uint32_t vectors = DTYPE == TOKDRAW_F32 ? 2 : 1, count = 4 * (vectors + SKEWED);
+    uint32_t words[count];
+    for (uint32_t i = 0; i < count; i += 4) {
+        uint4 vector = {};
+        if (wanted) vector = __ldg(aligned + (size_t)index * vectors + i / 4);
+        words[i] = vector.x;
+        words[i + 1] = vector.y;
+        words[i + 2] = vector.z;
+        words[i + 3] = vector.w;
+    }
+    if (SKEWED) {
+        for (uint32_t i = 0; i + 2 < count; i++) words[i] = skew & 8 ? words[i + 2] : words[i];
+        for (uint32_t i = 0; i + 1 < count; i++) words[i] = skew & 4 ? words[i + 1] : words[i];
+        for (uint32_t i = 0; i + 1 < count; i++) {
+            words[i] = __funnelshift_r(words[i], words[i + 1], skew % 4 * 8);
+        }
     }
     tkd_piece piece;
     for (uint32_t i = 0; i < TKD_PIECE; i++) {
@@ -55,21 +76,8 @@ TKD_INLINE tkd_piece tkd_load_vectors(const void *logits, uint32_t index) {
     return piece;
 }
 
-template <tokdraw_dtype DTYPE>
-TKD_INLINE tkd_piece tkd_load_elements(const void *logits, uint32_t index) {
-    tkd_piece piece;
-    for (uint32_t i = 0; i < TKD_PIECE; i++) {
-        size_t token = (size_t)index * TKD_PIECE + i;
-        piece.logit[i] =
-            tkd_widen<DTYPE>(DTYPE == TOKDRAW_F32 ? __ldg((const uint32_t *)logits + token)
-                                                  : __ldg((const uint16_t *)logits + token));
-    }
-    return piece;
-}
-
-/* For the piece that the row ends in, and for a row whose elements are misaligned. It ends the
- * deepest chains of calls, so it shifts logits in one at a time, which takes the fewest registers.
- */
+/* For the pieces at a row's ends, whose vectors would reach outside it. It ends the deepest chains
+ * of calls, so it shifts logits in one at a time, which takes the fewest registers. */
 TKD_OUTLINE tkd_piece tkd_load_bytes(const tkd_row *row, uint32_t index) {
     tkd_piece piece = {};
     TKD_NO_UNROLL
@@ -81,65 +89,76 @@ TKD_OUTLINE tkd_piece tkd_load_bytes(const tkd_row *row, uint32_t index) {
     return piece;
 }
 
-/* Indices past `last` load that piece again, so that no branch keeps the loads from overlapping. */
-template <tokdraw_dtype DTYPE, uint32_t COUNT>
-TKD_INLINE void tkd_load_whole(const void *logits, uint32_t first, uint32_t last,
-                               tkd_piece (&pieces)[COUNT]) {
-    if ((uintptr_t)logits % sizeof(uint4) == 0) {
-        TKD_UNROLL
-        for (uint32_t i = 0; i < COUNT; i++) {
-            pieces[i] = tkd_load_vectors<DTYPE>(logits, min(first + i * TKD_THREADS, last));
-        }
-    } else {
-        TKD_UNROLL
-        for (uint32_t i = 0; i < COUNT; i++) {
-            pieces[i] = tkd_load_elements<DTYPE>(logits, min(first + i * TKD_THREADS, last));
-        }
-    }
-}
-
 /* Loads every TKD_THREADS-th piece from `first`. Past the row's end is -inf, and is not read. */
-template <uint32_t COUNT>
-TKD_INLINE void tkd_load_pieces(const tkd_row *row, uint32_t first, tkd_piece (&pieces)[COUNT]) {
-    bool aligned = ((uintptr_t)row->logits & (tkd_dtype_size(row->dtype) - 1)) == 0;
-    uint32_t whole = aligned ? row->size / TKD_PIECE : 0;
-    if (whole > 0) {
-        if (row->dtype == TOKDRAW_F32) {
-            tkd_load_whole<TOKDRAW_F32>(row->logits, first, whole - 1, pieces);
-        } else if (row->dtype == TOKDRAW_F16) {
-            tkd_load_whole<TOKDRAW_F16>(row->logits, first, whole - 1, pieces);
-        } else {
-            tkd_load_whole<TOKDRAW_BF16>(row->logits, first, whole - 1, pieces);
-        }
+template <tokdraw_dtype DTYPE, bool SKEWED, uint32_t COUNT>
+TKD_INLINE void tkd_load_as(const tkd_row *row, uint32_t first, tkd_piece (&pieces)[COUNT]) {
+    uint32_t skew = (uint32_t)((uintptr_t)row->logits % sizeof(uint4));
+    const uint4 *aligned = (const uint4 *)((uintptr_t)row->logits - skew);
+    uint32_t size = row->size, whole = size / TKD_PIECE;
+    auto is_inner = [&](uint32_t index) {
+        return SKEWED ? index > 0 && index + 1 < whole : index < whole;
+    };
+    /* All the loads come first, so that they overlap. */
+    TKD_UNROLL
+    for (uint32_t i = 0; i < COUNT; i++) {
+        uint32_t index = first + i * TKD_THREADS;
+        pieces[i] = tkd_load_vectors<DTYPE, SKEWED>(aligned, skew, index, is_inner(index));
     }
     TKD_UNROLL
     for (uint32_t i = 0; i < COUNT; i++) {
         uint32_t index = first + i * TKD_THREADS;
-        if (index >= whole) pieces[i] = tkd_load_bytes(row, index);
+        if (is_inner(index)) continue;
+        for (float &logit : pieces[i].logit) logit = -INFINITY;
+        if (index * TKD_PIECE < size) pieces[i] = tkd_load_bytes(row, index);
     }
 }
 
-/* ---- Masks and copies ------------------------------------------------------------------------ */
+template <bool SKEWED, uint32_t COUNT>
+TKD_INLINE void tkd_load_skewed(const tkd_row *row, uint32_t first, tkd_piece (&pieces)[COUNT]) {
+    if (row->dtype == TOKDRAW_F32) return tkd_load_as<TOKDRAW_F32, SKEWED>(row, first, pieces);
+    if (row->dtype == TOKDRAW_F16) return tkd_load_as<TOKDRAW_F16, SKEWED>(row, first, pieces);
+    return tkd_load_as<TOKDRAW_BF16, SKEWED>(row, first, pieces);
+}
 
-/* The request's own mask, as a piece's bits. */
+template <uint32_t COUNT>
+TKD_INLINE void tkd_load_pieces(const tkd_row *row, uint32_t first, tkd_piece (&pieces)[COUNT]) {
+    if ((uintptr_t)row->logits % sizeof(uint4)) return tkd_load_skewed<true>(row, first, pieces);
+    return tkd_load_skewed<false>(row, first, pieces);
+}
+
+/* ---- Masks and edits, as a piece's bits ------------------------------------------------------ */
+
+/* The request's own mask. */
 TKD_INLINE uint32_t tkd_mask_bits(const tkd_row *row, uint32_t index) {
     if (!row->mask) return 0xFF;
     return index / 4 < row->mask_words ? __ldg(row->mask + index / 4) >> index % 4 * 8 & 0xFF : 0;
 }
 
-TKD_INLINE uint32_t tkd_allowed_bits(const tkd_row *row, uint32_t index) {
+TKD_INLINE uint32_t tkd_edited_bits(const tkd_row *row, uint32_t index) {
+    if (!row->edited || index * TKD_PIECE >= row->size) return 0;
+    return row->edited[index / 4] >> index % 4 * 8 & 0xFF;
+}
+
+TKD_INLINE uint32_t tkd_allowed_bits(const tkd_row *row, uint32_t index, uint32_t edited) {
+    if (row->only_edited) return edited;
     uint32_t bits = tkd_mask_bits(row, index);
     if (!row->allowed || index * TKD_PIECE >= row->size) return bits;
     return bits & __ldg(row->allowed + index / 4) >> index % 4 * 8;
 }
 
-/* A NaN becomes a ban. If the row is to fail instead, the scan sees to that. */
-TKD_INLINE float tkd_admit(float logit, uint32_t bits, uint32_t place) {
-    return bits >> place & 1 ? tkd_higher(-INFINITY, logit) : -INFINITY;
+TKD_INLINE tkd_piece tkd_with_edits(tkd_piece piece, const float *values, uint32_t index,
+                                    uint32_t edited) {
+    for (uint32_t i = 0; i < TKD_PIECE; i++) {
+        if (edited >> i & 1) piece.logit[i] = values[index * TKD_PIECE + i];
+    }
+    return piece;
 }
 
+/* A NaN becomes a ban. If the row is to fail instead, the scan sees to that. */
 TKD_INLINE tkd_piece tkd_masked(tkd_piece piece, uint32_t bits) {
-    for (uint32_t i = 0; i < TKD_PIECE; i++) piece.logit[i] = tkd_admit(piece.logit[i], bits, i);
+    for (uint32_t i = 0; i < TKD_PIECE; i++) {
+        piece.logit[i] = bits >> i & 1 ? tkd_higher(-INFINITY, piece.logit[i]) : -INFINITY;
+    }
     return piece;
 }
 
@@ -149,33 +168,17 @@ TKD_INLINE float tkd_piece_max(tkd_piece piece) {
     return highest;
 }
 
-/* NULL unless the piece's group is copied. */
-TKD_INLINE tkd_piece *tkd_copy_of(const tkd_row *row, uint32_t index) {
-    uint32_t group = index / TKD_PIECES_PER_GROUP;
-    if (!row->copied || group >= row->groups) return NULL;
-    tkd_copied copied = row->copied[group / 32];
-    uint32_t bit = 1u << group % 32;
-    if (!(copied.bits & bit)) return NULL;
-    uint32_t slot = copied.before + (uint32_t)__popc(copied.bits & (bit - 1));
-    return &row->copies[slot * TKD_PIECES_PER_GROUP + index % TKD_PIECES_PER_GROUP];
-}
-
 /* ---- Reading ----------------------------------------------------------------------------------
  */
 
 TKD_INLINE float tkd_if_infinite(float logit) { return logit == INFINITY ? 0 : -INFINITY; }
 
 TKD_OUTLINE tkd_piece tkd_read_piece(const tkd_row *row, uint32_t index) {
-    const tkd_piece *copy =
-        row->in_scratch ? (const tkd_piece *)row->logits + index : tkd_copy_of(row, index);
+    if (row->in_scratch) return ((const tkd_piece *)row->logits)[index];
+    uint32_t edited = tkd_edited_bits(row, index), bits = tkd_allowed_bits(row, index, edited);
     tkd_piece pieces[1];
-    if (copy) {
-        pieces[0] = *copy;
-    } else {
-        uint32_t bits = row->only_copies ? 0 : tkd_allowed_bits(row, index);
-        tkd_load_pieces(row, index, pieces);
-        pieces[0] = tkd_masked(pieces[0], bits);
-    }
+    tkd_load_pieces(row, index, pieces);
+    pieces[0] = tkd_masked(tkd_with_edits(pieces[0], row->values, index, edited), bits);
     if (row->only_infinite) {
         for (float &logit : pieces[0].logit) logit = tkd_if_infinite(logit);
     }
@@ -189,13 +192,23 @@ TKD_OUTLINE float tkd_read_token(const tkd_row *row, int32_t token) {
 /* ---- Group maxima -----------------------------------------------------------------------------
  */
 
-/* A whole warp must call this, each thread for the piece after its neighbour's. */
-TKD_INLINE void tkd_store_maximum(float *maxima, uint32_t groups, uint32_t index, float highest) {
+/* Joins a value over a group's pieces. A whole warp must call this, each thread for the piece after
+ * its neighbour's. All get the answer, and one stores it. */
+template <class Join>
+TKD_INLINE float tkd_store_for_group(float *array, uint32_t groups, uint32_t index, float value,
+                                     Join join) {
     for (int distance = 1; distance < (int)TKD_PIECES_PER_GROUP; distance *= 2) {
-        highest = tkd_higher(highest, __shfl_xor_sync(TKD_ALL_LANES, highest, distance));
+        value = join(value, __shfl_xor_sync(TKD_ALL_LANES, value, distance));
     }
     uint32_t group = index / TKD_PIECES_PER_GROUP;
-    if (index % TKD_PIECES_PER_GROUP == 0 && group < groups) maxima[group] = highest;
+    if (index % TKD_PIECES_PER_GROUP == 0 && group < groups) array[group] = value;
+    return value;
+}
+
+TKD_INLINE float tkd_store_maximum(float *maxima, uint32_t groups, uint32_t index,
+                                   tkd_piece piece) {
+    return tkd_store_for_group(maxima, groups, index, tkd_piece_max(piece),
+                               [](float a, float b) { return tkd_higher(a, b); });
 }
 
 /* Groups that a block takes in one go: all of them, up to a vocabulary of 131,072. */

@@ -33,10 +33,11 @@ constexpr uint32_t TKD_ANY_BIN = TKD_BINS;
 __shared__ tkd_selection tkd_selecting;
 __shared__ uint32_t tkd_candidate_count;
 __shared__ tkd_entry tkd_candidates[TKD_THREADS];
-__shared__ double tkd_candidate_keys[TKD_THREADS];
+__shared__ int64_t tkd_candidate_keys[TKD_THREADS];
 __shared__ uint64_t tkd_candidate_amounts[TKD_THREADS];
 
 TKD_INLINE double tkd_key(const tkd_band *band, float logit, int32_t token) {
+    TKD_COUNT_DOUBLE();
     if (tkd_selecting.order == TKD_BY_RANK) return -(double)logit;
     if (tkd_selecting.order == TKD_BY_ID) return token;
     return fabs(tkd_score(band->scale, logit) - tkd_selecting.centre);
@@ -107,13 +108,19 @@ struct tkd_selected {
 
 TKD_INLINE tkd_selected tkd_nothing_selected() { return {{-INFINITY, -1}, 0, 0}; }
 
+/* Numbers the keys in order, as many GPUs compare doubles far slower than integers. */
+TKD_INLINE int64_t tkd_key_ordinal(double key) {
+    int64_t magnitude = (int64_t)(tkd_double_bits(key) & INT64_MAX);
+    return tkd_double_bits(key) >> 63 ? -magnitude : magnitude;
+}
+
 TKD_OUTLINE tkd_selected tkd_select_candidate(const tkd_band *band) {
     const tkd_selection &selection = tkd_selecting;
     uint32_t count = tkd_candidate_count, me = threadIdx.x;
     tkd_selected mine = {{}, selection.before, 0};
     if (me < count) {
         mine.entry = tkd_candidates[me];
-        tkd_candidate_keys[me] = tkd_key(band, mine.entry.logit, mine.entry.token);
+        tkd_candidate_keys[me] = tkd_key_ordinal(tkd_key(band, mine.entry.logit, mine.entry.token));
         tkd_candidate_amounts[me] =
             selection.by_mass ? tkd_weight(band->scale, mine.entry.logit) : 1;
     }
@@ -121,7 +128,7 @@ TKD_OUTLINE tkd_selected tkd_select_candidate(const tkd_band *band) {
 
     bool chosen = false;
     if (me < count) {
-        double key = tkd_candidate_keys[me];
+        int64_t key = tkd_candidate_keys[me];
         uint64_t tied = 0;
         uint32_t last_tie = 0;
         for (uint32_t other = 0; other < count; other++) {
@@ -180,16 +187,17 @@ TKD_OUTLINE float tkd_low_for_target(tkd_band *band, bool by_mass, uint64_t targ
     float tail = band->tail.logit, head = band->head.logit;
     if (band->listed_low <= tail || (!by_mass && target > band->row.groups)) return tail;
     const tkd_scale &scale = band->scale;
-    tkd_bins bins = tkd_bins_over(-(double)scale.best, TKD_USUAL_SPAN);
+    constexpr float rate = (float)(TKD_BINS / TKD_USUAL_SPAN);
     tkd_histogram_clear();
     tkd_visit_maxima(&band->row, [&](float maximum, uint32_t) {
         /* A maximum that ties with an edge may be dead. */
         if (maximum <= tail || maximum >= head) return;
-        tkd_histogram_add(tkd_bin_of(bins, -(double)maximum),
+        tkd_histogram_add((uint32_t)fminf((scale.best - maximum) * rate, TKD_LAST_BIN),
                           by_mass ? tkd_weight(scale, maximum) : 1);
     });
-    double limit = tkd_bin_limit(bins, tkd_histogram_search(target).bin);
-    return tkd_higher(tail, tkd_saturate(-limit));
+    uint32_t bin = tkd_histogram_search(target).bin;
+    /* The spare bin covers any rounding. */
+    return bin == TKD_LAST_BIN ? tail : tkd_higher(tail, scale.best - (float)(bin + 2) / rate);
 }
 
 /* Puts the first `count` tokens, at most one for each thread, into band->first in rank order.

@@ -5,6 +5,17 @@
 
 #include "cuda/kernel/row.cuh"
 
+/* The stages name these in dozens of places. One copy of each keeps the kernel small, and a step
+ * after a forward pass finds none of it in a cache. */
+TKD_OUTLINE double tkd_one_log(double x) { return tkd_log(x); }
+TKD_OUTLINE double tkd_one_exp(double x) { return tkd_exp(x); }
+TKD_OUTLINE float tkd_one_lowest_logit(tkd_scale scale, double centre, double offset, bool strict) {
+    return tkd_lowest_logit(scale, centre, offset, strict);
+}
+#define tkd_log tkd_one_log
+#define tkd_exp tkd_one_exp
+#define tkd_lowest_logit tkd_one_lowest_logit
+
 #define TKD_BAND_OP static __device__
 #include "rules/cuts.h"
 
@@ -15,6 +26,17 @@ struct alignas(8) tkd_entry {
     int32_t token;
 };
 
+/* A token and what a rule has counted for it, which then becomes its edit's value. */
+struct tkd_tallied {
+    uint32_t token, count;
+};
+
+/* The edits are over before the band begins. */
+__shared__ union {
+    tkd_entry list[TKD_LIST_MOST];
+    tkd_tallied tally[TKD_LIST_MOST];
+} tkd_room;
+
 /* One for the block, in shared memory. All threads run the stages alike and read this same state,
  * so they take the same branches and meet at the same barriers. */
 struct tkd_band {
@@ -24,10 +46,15 @@ struct tkd_band {
     bool weighed;        /* `totals` holds for the band as it is now */
     tkd_totals totals;
 
+    /* The row's masses are under this divisor, and may stand in for the first cut's. */
+    double estimate_divisor;
+    bool may_defer, is_deferred;
+    tkd_stage deferred_stage;
+    double deferred_share;
+
     float listed_low;  /* the list has every live token from this logit up, and maybe dead ones */
     float crowded_low; /* from this logit up they are known to be too many */
     uint32_t list_count;
-    tkd_entry list[TKD_LIST_MOST];
 
     uint32_t open_count;
     uint16_t open[TKD_SPAN];
@@ -36,14 +63,18 @@ struct tkd_band {
     float first_logits[TKD_FIRST_MOST];
 };
 
+/* The edges of a whole row. */
+TKD_INLINE tkd_edge tkd_top_edge() { return tkd_edge_after(INFINITY, TKD_ALL_TIES); }
+TKD_INLINE tkd_edge tkd_bottom_edge() { return tkd_edge_after(-FLT_MAX, TKD_ALL_TIES); }
+
 /* `best` is the row's, and finite. */
 TKD_OUTLINE void tkd_band_start(tkd_band *band, const tkd_row *row, float best) {
     tkd_block_update([&] {
         band->row = *row;
         band->scale = tkd_plain_scale(best);
-        band->head = tkd_edge_after(INFINITY, TKD_ALL_TIES);
-        band->tail = tkd_edge_after(-FLT_MAX, TKD_ALL_TIES);
-        band->weighed = false;
+        band->head = tkd_top_edge();
+        band->tail = tkd_bottom_edge();
+        band->weighed = band->is_deferred = false;
         band->listed_low = INFINITY;
         band->crowded_low = -INFINITY;
         band->list_count = 0;
@@ -72,10 +103,10 @@ TKD_OUTLINE uint32_t tkd_open_groups(tkd_band *band, const float *keys, tkd_wind
     return band->open_count;
 }
 
-/* Calls visit(logit, token) for each live token from `low` up in the groups whose key is in the
- * window. It gives up and returns false if a span has more than `most` such groups. */
+/* Calls visit(piece, first token) for each piece of the groups whose key is in the window. It gives
+ * up and returns false if a span has more than `most` such groups. */
 template <class Visit>
-TKD_INLINE bool tkd_visit_groups(tkd_band *band, const float *keys, tkd_window window, float low,
+TKD_INLINE bool tkd_visit_pieces(tkd_band *band, const float *keys, tkd_window window,
                                  uint32_t most, Visit visit) {
     for (uint32_t start = 0; start < band->row.groups; start += TKD_SPAN) {
         uint32_t count = tkd_open_groups(band, keys, window, start);
@@ -83,17 +114,25 @@ TKD_INLINE bool tkd_visit_groups(tkd_band *band, const float *keys, tkd_window w
         for (uint32_t at = threadIdx.x; at < count * TKD_PIECES_PER_GROUP; at += TKD_THREADS) {
             uint32_t group = start + band->open[at / TKD_PIECES_PER_GROUP];
             uint32_t index = group * TKD_PIECES_PER_GROUP + at % TKD_PIECES_PER_GROUP;
-            tkd_piece piece = tkd_read_piece(&band->row, index);
-            tkd_edge head = band->head, tail = band->tail;
-            TKD_UNROLL
-            for (uint32_t i = 0; i < TKD_PIECE; i++) {
-                float logit = piece.logit[i];
-                int32_t token = (int32_t)(index * TKD_PIECE + i);
-                if (logit >= low && tkd_is_between(logit, token, head, tail)) visit(logit, token);
-            }
+            visit(tkd_read_piece(&band->row, index), (int32_t)(index * TKD_PIECE));
         }
     }
     return true;
+}
+
+/* The same, but it calls visit(logit, token) for each live token from `low` up. */
+template <class Visit>
+TKD_INLINE bool tkd_visit_groups(tkd_band *band, const float *keys, tkd_window window, float low,
+                                 uint32_t most, Visit visit) {
+    return tkd_visit_pieces(band, keys, window, most, [&](tkd_piece piece, int32_t first) {
+        tkd_edge head = band->head, tail = band->tail;
+        TKD_UNROLL
+        for (int32_t i = 0; i < (int32_t)TKD_PIECE; i++) {
+            float logit = piece.logit[i];
+            if (logit >= low && tkd_is_between(logit, first + i, head, tail))
+                visit(logit, first + i);
+        }
+    });
 }
 
 /* Tries to get the live tokens from `low` up into the list, and returns whether they are there. */
@@ -105,7 +144,7 @@ TKD_OUTLINE bool tkd_list_from(tkd_band *band, float low) {
     tkd_block_update([&] { band->list_count = 0; });
     auto append = [&](float logit, int32_t token) {
         uint32_t at = atomicAdd(&band->list_count, 1u);
-        if (at < TKD_LIST_MOST) band->list[at] = {logit, token};
+        if (at < TKD_LIST_MOST) tkd_room.list[at] = {logit, token};
     };
     /* That many groups are unlikely to fit, and reading them to find out would double the work. */
     constexpr uint32_t most_groups = TKD_LIST_MOST / 4;
@@ -125,7 +164,7 @@ TKD_OUTLINE bool tkd_list_from(tkd_band *band, float low) {
 
 template <class Visit> TKD_INLINE void tkd_visit_list(tkd_band *band, float low, Visit visit) {
     for (uint32_t at = threadIdx.x; at < band->list_count; at += TKD_THREADS) {
-        tkd_entry entry = band->list[at];
+        tkd_entry entry = tkd_room.list[at];
         bool alive = tkd_is_between(entry.logit, entry.token, band->head, band->tail);
         if (alive && entry.logit >= low) visit(entry.logit, entry.token);
     }

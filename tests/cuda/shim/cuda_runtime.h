@@ -4,10 +4,12 @@
 
 #include "shim.h"
 
+#include <math.h>
 #include <string.h>
 
 #define __global__
 #define __device__
+#define __grid_constant__
 #define __launch_bounds__(threads, blocks)
 #define __forceinline__ inline
 #define __noinline__ __attribute__((noinline))
@@ -43,11 +45,32 @@ template <class T> T shim_shuffle_value(uint32_t mask, T value, uint32_t lane, c
 #define __shfl_up_sync(mask, value, distance)                                                      \
     shim_shuffle_value(mask, value, threadIdx.x % 32 - (distance), SHIM_SITE)
 
-inline void __threadfence() {}
-inline int __popc(uint32_t bits) { return __builtin_popcount(bits); }
+inline void __threadfence() { shim_fence(); }
+inline uint32_t max(uint32_t a, uint32_t b) { return a > b ? a : b; }
 inline uint32_t min(uint32_t a, uint32_t b) { return a < b ? a : b; }
 
+inline uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
+    return (uint32_t)(((uint64_t)high << 32 | low) >> shift % 32);
+}
+
+/* A GPU's pass over any NaN, where the host's may give one back for a signalling NaN. */
+inline float shim_fmaxf(float a, float b) { return b > a || a != a ? b : a; }
+inline float shim_fminf(float a, float b) { return b < a || a != a ? b : a; }
+#define fmaxf shim_fmaxf
+#define fminf shim_fminf
+
+/* CUDA promises these only within 2 ulp, so here they are out by as much, either way. */
+inline float shim_inexact(float result) {
+    uint32_t bits;
+    memcpy(&bits, &result, sizeof bits);
+    return result * (bits * 0x9E3779B1u >> 31 ? 1 + 0x1p-22f : 1 - 0x1p-22f);
+}
+#define exp2f(x) shim_inexact(exp2f(x))
+#define logf(x) shim_inexact(logf(x))
+#define log1pf(x) shim_inexact(log1pf(x))
+
 template <class T> T __ldg(const T *address) {
+    shim_note_read(address, sizeof(T));
     if ((uintptr_t)address % sizeof(T)) __builtin_trap(); /* a GPU faults too */
     T value;
     memcpy(&value, address, sizeof value);
@@ -55,15 +78,27 @@ template <class T> T __ldg(const T *address) {
 }
 
 /* Threads change places only at barriers and shuffles, so these are atomic as they stand. */
-inline uint32_t atomicAdd(uint32_t *address, uint32_t amount) {
-    *address += amount;
-    return *address - amount;
-}
-
-inline float atomicExch(float *address, float value) {
-    float old = *address;
+template <class T> T atomicExch(T *address, T value) {
+    T old = *address;
     *address = value;
     return old;
+}
+
+inline uint32_t atomicAdd(uint32_t *address, uint32_t amount) {
+    shim_note_count(address);
+    return atomicExch(address, *address + amount);
+}
+
+inline uint32_t atomicOr(uint32_t *address, uint32_t bits) {
+    return atomicExch(address, *address | bits);
+}
+
+inline uint32_t atomicMax(uint32_t *address, uint32_t value) {
+    return atomicExch(address, max(*address, value));
+}
+
+inline uint32_t atomicCAS(uint32_t *address, uint32_t expected, uint32_t value) {
+    return atomicExch(address, *address == expected ? value : *address);
 }
 
 template <class Argument>

@@ -66,7 +66,24 @@ static void make_runnable(uint32_t first, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) runnable[runnable_count++] = first + i;
 }
 
+/* Since the running thread last waited. */
+static bool has_fenced, owes_fence;
+
+void shim_fence(void) {
+    has_fenced = true;
+    owes_fence = false;
+}
+
+void shim_note_count(const void *address) {
+    uintptr_t at = (uintptr_t)address;
+    if (at >= (uintptr_t)__start_shim_shared && at < (uintptr_t)__stop_shim_shared) return;
+    if (!has_fenced) abort_at("a count between blocks has no fence before it", NULL, NULL);
+    owes_fence = true;
+}
+
 static void meet(meeting *group, uint32_t first, uint32_t count, const char *site) {
+    if (owes_fence) abort_at("a count between blocks has no fence after it", site, NULL);
+    has_fenced = false;
     if (group->arrived && group->site != site && strcmp(group->site, site) != 0) {
         abort_at("threads wait in different places", group->site, site);
     }
@@ -81,6 +98,7 @@ static void meet(meeting *group, uint32_t first, uint32_t count, const char *sit
 
 int shim_barrier(int predicate, const char *site) {
     uint64_t *any = block.values[block.round];
+    shim.barriers += !block.arrived;
     *any = (block.arrived && *any) || predicate;
     meet(&block, 0, running->threads, site);
     return (int)*any;

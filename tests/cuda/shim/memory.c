@@ -32,6 +32,7 @@ void shim_expose_device_memory(bool exposed) {
 }
 
 static cudaError_t allocate(void **address, size_t size, enum cudaMemoryType type) {
+    if (shim_breaks_capture()) return cudaErrorStreamCaptureUnsupported;
     allocation *memory = shim_should_fail() ? NULL : malloc(sizeof *memory);
     if (!memory || posix_memalign(address, 256, size)) {
         free(memory);
@@ -48,6 +49,7 @@ static cudaError_t allocate(void **address, size_t size, enum cudaMemoryType typ
 
 static cudaError_t release(void *address, enum cudaMemoryType type) {
     if (!address) return cudaSuccess;
+    if (shim_breaks_capture()) return cudaErrorStreamCaptureUnsupported;
     shim_wait_for_device();
     allocation **link = &allocations;
     while (*link && (*link)->where.devicePointer != address) link = &(*link)->next;

@@ -3,7 +3,8 @@
  * It is as awkward as CUDA is allowed to be. Work on a stream is put off until something waits for
  * it. Blocks and threads run in shuffled order. Fresh memory holds rubbish. Under AddressSanitizer,
  * device memory is poisoned while no kernel or copy runs. A barrier or shuffle that only some
- * threads reach aborts. It cannot show faults of memory ordering between blocks, nor speed. */
+ * threads reach aborts, and so does a count between blocks that lacks a fence. A call that may wait
+ * spoils a capture. It cannot show other faults of memory ordering, nor speed. */
 #ifndef SHIM_H
 #define SHIM_H
 
@@ -27,6 +28,12 @@ typedef struct shim_state {
     size_t allocations, live_allocations, launches, blocks;
     size_t waits; /* calls that block the host on a real device */
     cudaStream_t last_launch_stream;
+    size_t bytes_copied; /* to the device or from it */
+    const void *watched; /* the kernel's reads of these bytes are counted */
+    size_t watched_size, bytes_read;
+    size_t doubles;  /* times that a token's logit or count met double precision */
+    size_t barriers; /* that a block passed */
+    bool has_context[2];
 } shim_state;
 
 extern __attribute__((visibility("default"))) shim_state shim;
@@ -41,7 +48,7 @@ extern shim_index threadIdx, blockIdx;
 typedef struct shim_kernel {
     void (*run)(const struct shim_kernel *kernel); /* one thread */
     void (*function)(void);
-    uint64_t argument[16];
+    uint64_t argument[32];
     uint32_t blocks, threads;
 } shim_kernel;
 
@@ -50,6 +57,14 @@ cudaError_t shim_launch(const shim_kernel *kernel, cudaStream_t stream);
 /* `site` tells one call in the source from another. */
 int shim_barrier(int predicate, const char *site);
 uint64_t shim_shuffle(uint32_t mask, uint64_t value, uint32_t from_lane, const char *site);
+
+static inline void shim_note_read(const void *address, size_t size) {
+    if ((uintptr_t)address - (uintptr_t)shim.watched < shim.watched_size) shim.bytes_read += size;
+}
+
+/* A count in global memory joins blocks, so it must have a fence on either side. */
+void shim_fence(void);
+void shim_note_count(const void *address);
 
 /* ---- Between the shim's own files ------------------------------------------------------------ */
 
@@ -61,7 +76,10 @@ void shim_expose_device_memory(bool exposed);
 cudaError_t shim_fail(cudaError_t error);
 /* Whether this is the call that calls_until_failure counts down to. */
 bool shim_should_fail(void);
+/* As the runtime does, this makes device 0's context current on a thread that has none. */
 int shim_current_device(void);
+/* Fails if a stream is capturing, and spoils that capture, as the calls that may wait do. */
+bool shim_breaks_capture(void);
 
 #if defined(__has_feature)
 #if __has_feature(address_sanitizer)

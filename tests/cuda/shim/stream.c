@@ -1,4 +1,4 @@
-/* Streams and events. Nothing runs until something waits for it. */
+/* Streams, graphs and events. Nothing runs until something waits for it. */
 #include "shim.h"
 
 #include <stdlib.h>
@@ -14,13 +14,14 @@ struct CUevent_st {
     uint64_t number; /* of the last task before it */
 };
 
-/* A copy, or a launch if it has blocks. */
+/* A copy, a fill if it has no source, or a launch if it has blocks. */
 typedef struct task {
     cudaStream_t stream;
     uint64_t number;
     void *to;
     const void *from;
     size_t size;
+    int byte;
     shim_kernel kernel;
 } task;
 
@@ -29,12 +30,27 @@ static task tasks[MOST_TASKS];
 static size_t task_count;
 static uint64_t last_number;
 
+struct CUgraph_st {
+    size_t count;
+    task tasks[8];
+};
+
+static struct CUgraph_st captured;
+static bool capture_is_spoiled;
+
+bool shim_breaks_capture(void) {
+    if (!shim.capturing) return false;
+    capture_is_spoiled = true;
+    return shim_fail(cudaErrorStreamCaptureUnsupported);
+}
+
 static void run_task(size_t index) {
     task work = tasks[index];
     memmove(&tasks[index], &tasks[index + 1], (--task_count - index) * sizeof work);
     shim_expose_device_memory(true);
     if (work.kernel.blocks) shim_run_grid(&work.kernel);
-    if (work.size) memcpy(work.to, work.from, work.size);
+    if (work.from) memcpy(work.to, work.from, work.size);
+    if (work.to && !work.from) memset(work.to, work.byte, work.size);
     shim_expose_device_memory(false);
 }
 
@@ -48,14 +64,24 @@ static bool advance(cudaStream_t stream, uint64_t number) {
     return false;
 }
 
-static void wait_for(cudaStream_t stream, uint64_t number) {
-    shim.waits++;
+static cudaError_t wait_for(cudaStream_t stream, uint64_t number) {
+    shim_current_device();
+    if (shim_breaks_capture()) return cudaErrorStreamCaptureUnsupported;
+    shim.waits += advance(stream, number);
     while (advance(stream, number)) continue;
+    return cudaSuccess;
 }
 
 void shim_wait_for_device(void) {
     shim.waits++;
     while (task_count) run_task(0);
+}
+
+cudaError_t cudaDeviceSynchronize(void) {
+    shim_current_device();
+    if (shim_breaks_capture()) return cudaErrorStreamCaptureUnsupported;
+    shim_wait_for_device();
+    return cudaSuccess;
 }
 
 static bool is_foreign(cudaStream_t stream) {
@@ -65,6 +91,11 @@ static bool is_foreign(cudaStream_t stream) {
 static cudaError_t push(task work) {
     if (shim_should_fail()) return shim_fail(cudaErrorLaunchFailure);
     if (is_foreign(work.stream)) return shim_fail(cudaErrorInvalidResourceHandle);
+    if (work.stream && work.stream == shim.capturing) {
+        if (captured.count == sizeof captured.tasks / sizeof work) abort();
+        captured.tasks[captured.count++] = work;
+        return cudaSuccess;
+    }
     if (task_count == MOST_TASKS) shim_wait_for_device();
     work.number = ++last_number;
     tasks[task_count++] = work;
@@ -93,9 +124,15 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, enum cudaMe
     if (type_of(upward ? to : from) != cudaMemoryTypeDevice || host_type == cudaMemoryTypeDevice) {
         return shim_fail(cudaErrorInvalidValue);
     }
+    shim.bytes_copied += size;
     cudaError_t result = push((task){.stream = stream, .to = to, .from = from, .size = size});
     if (host_type != cudaMemoryTypeHost) wait_for(stream, last_number); /* it is not pinned */
     return result;
+}
+
+cudaError_t cudaMemsetAsync(void *to, int byte, size_t size, cudaStream_t stream) {
+    if (type_of(to) != cudaMemoryTypeDevice) return shim_fail(cudaErrorInvalidValue);
+    return push((task){.stream = stream, .to = to, .size = size, .byte = byte});
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags) {
@@ -113,16 +150,56 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
     return cudaSuccess;
 }
 
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-    wait_for(stream, last_number);
-    return cudaSuccess;
-}
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return wait_for(stream, last_number); }
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *status) {
     bool active = stream && stream == shim.capturing;
     *status = active ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
     return cudaSuccess;
 }
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode) {
+    (void)mode;
+    if (!stream || shim.capturing) return shim_fail(cudaErrorStreamCaptureUnsupported);
+    shim.capturing = stream;
+    captured.count = 0;
+    capture_is_spoiled = false;
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) {
+    if (stream != shim.capturing) return shim_fail(cudaErrorInvalidValue);
+    shim.capturing = NULL;
+    if (capture_is_spoiled) return shim_fail(cudaErrorStreamCaptureInvalidated);
+    return cudaGraphInstantiate(graph, &captured, 0);
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t *runnable, cudaGraph_t graph,
+                                 unsigned long long flags) {
+    (void)flags;
+    *runnable = malloc(sizeof *graph);
+    if (!*runnable) return shim_fail(cudaErrorMemoryAllocation);
+    **runnable = *graph;
+    return cudaSuccess;
+}
+
+/* Each launch has the very arguments that it was captured with. */
+cudaError_t cudaGraphLaunch(cudaGraphExec_t runnable, cudaStream_t stream) {
+    cudaError_t result = cudaSuccess;
+    for (size_t i = 0; i < runnable->count && !result; i++) {
+        task work = runnable->tasks[i];
+        work.stream = stream;
+        result = push(work);
+    }
+    return result;
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+    free(graph);
+    return cudaSuccess;
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t runnable) { return cudaGraphDestroy(runnable); }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
     (void)flags;
@@ -150,10 +227,12 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 
 /* One task for each poll, so that a polling loop ends. */
 cudaError_t cudaEventQuery(cudaEvent_t event) {
+    shim_current_device();
+    if (shim_breaks_capture()) return cudaErrorStreamCaptureUnsupported;
     return advance(event->stream, event->number) ? cudaErrorNotReady : cudaSuccess;
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-    wait_for(event->stream, event->number);
-    return shim_should_fail() ? shim_fail(cudaErrorLaunchFailure) : cudaSuccess;
+    cudaError_t result = wait_for(event->stream, event->number);
+    return shim_should_fail() ? shim_fail(cudaErrorLaunchFailure) : result;
 }
