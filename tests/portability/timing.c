@@ -7,7 +7,7 @@
 #include <math.h>
 #include <time.h>
 
-enum { SIZE = 128256, ROUNDS = 12, STEPS = 16 };
+enum { SIZE = 128256, ROUNDS = 6, STEPS = 8 };
 
 static const char *const settings[][2] = {
     {"top-k 40", "{\"top_k\": 40}"},
@@ -43,7 +43,7 @@ static double least_time(const char *tier, const char *json, const float *row) {
 }
 
 int main(void) {
-    static float row[SIZE];
+    static _Alignas(64) float row[SIZE]; /* or its place would favour one build */
     rng random = {1};
     for (size_t i = 0; i < SIZE; i++) {
         row[i] = (float)(-1.5 * log((double)(random_bits(&random) >> 11 | 1) * 0x1p-53));

@@ -5,7 +5,7 @@ import math
 from builds import BUILD, compile_amalgamation, fresh_folder, link, run
 from systems import MINGW, NODE, WASM, wine
 
-ROUNDS = 3
+ROUNDS = 4
 
 
 def amalgamated(name, compiler, *flags):

@@ -136,8 +136,8 @@ static uint64_t weigh_raw(const float *logits, size_t count, float best) {
             raw_weights(full_block(logits + i, end - i, STEP, -INFINITY, padded), best, fractions,
                         powers);
             UNROLLED for (size_t way = 0; way < WAYS; way++) {
-                vf rounded = vf_fma(fractions[way], powers[way], vf_splat(coarse_rounder));
-                vf left = vf_fma(fractions[way], powers[way], coarse_rounder - rounded);
+                vf rounded = vf_mul_add(fractions[way], powers[way], vf_splat(coarse_rounder));
+                vf left = vf_mul_add(fractions[way], powers[way], coarse_rounder - rounded);
                 coarse += vf_bits(rounded);
                 fine += vf_bits(left + fine_rounder);
             }
