@@ -96,6 +96,10 @@ class Package(unittest.TestCase):
         self.assertEqual(files_under(self.folder / "staged/opt/t"), files_under(self.prefix))
         self.assertEqual(files_under(self.folder / "deb/usr"), files_under(self.prefix))
 
+    def test_the_llama_adapter_comes_as_source(self):
+        found = files_under(self.prefix / "share/tokdraw/llama.cpp")
+        self.assertEqual(found, {Path("tokdraw_llama.c"), Path("tokdraw_llama.h")})
+
     def test_the_deb_names_its_dependencies(self):
         depends = run("dpkg-deb", "--field", newest("*.deb"), "Depends")
         for package in ("libc6", "libyaml"):
