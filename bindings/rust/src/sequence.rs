@@ -18,6 +18,8 @@ pub enum Finish<'a> {
     Length,
     /// [`Sequence::finish`].
     Caller,
+    /// `repetition_detection`.
+    Repetition,
 }
 
 /// One generation: its seed, history, text and stop state.
@@ -205,6 +207,7 @@ impl Sequence {
             0 => return None,
             2 => Finish::Length,
             3 => Finish::Caller,
+            4 => Finish::Repetition,
             _ if !info.stop_string.is_null() => {
                 // SAFETY: see `info`.
                 Finish::StopString(unsafe { sys::slice(info.stop_string, info.stop_string_length) })
