@@ -15,6 +15,7 @@ function(tokdraw_install_library name)
 endfunction()
 
 tokdraw_install_library(tokdraw)
+install(FILES ${PROJECT_SOURCE_DIR}/include/tokdraw_head.h TYPE INCLUDE)
 if(TARGET tokdraw_cuda_shared)
   tokdraw_install_library(tokdraw_cuda)
 endif()

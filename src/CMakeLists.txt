@@ -1,7 +1,7 @@
 find_package(Threads REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS base/*.c text/*.c params/*.c sequence/*.c sequence/*/*.c batch/*.c
-     cpu/*.c cpu/kernels/*.c)
+     cpu/*.c cpu/kernels/*.c head/*.c)
 add_library(tokdraw_objects OBJECT ${sources})
 target_include_directories(tokdraw_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
 set_target_properties(tokdraw_objects PROPERTIES

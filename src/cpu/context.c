@@ -33,8 +33,7 @@ tokdraw_context *tokdraw_context_new(const tokdraw_context_spec *spec, tokdraw_e
         (void)TKD_FAIL_MEMORY(error);
         return NULL;
     }
-    context->pool = NULL;
-    context->thread_count = own.threads;
+    *context = (tokdraw_context){.thread_count = own.threads};
     for (size_t i = 0; i < own.threads; i++) {
         tkd_workspace_init(&context->workspaces[i], kernels, !own.no_shortcuts);
     }
@@ -51,6 +50,7 @@ void tokdraw_context_free(tokdraw_context *context) {
     for (size_t i = 0; i < context->thread_count; i++) {
         tkd_workspace_release(&context->workspaces[i]);
     }
+    free(context->head_scratch);
     free(context);
 }
 

@@ -18,6 +18,11 @@ static bool wants_final_distribution(const tkd_cpu_job *job) {
            (wants_logprobs(job) && job->step.plan->processed_logprobs);
 }
 
+bool tkd_wants_only_token(const tkd_cpu_job *job) {
+    return !wants_logprobs(job) && !wants_final_distribution(job) && !job->request->trace &&
+           !job->request->no_draw;
+}
+
 /* The model's own softmax, kept for the token that is yet to be drawn. */
 typedef struct raw_softmax {
     tkd_scale scale;
@@ -139,6 +144,12 @@ static tokdraw_status draw(const tkd_cpu_job *job, const tkd_draft *draft, tokdr
     }
     if (wants_final_distribution(job)) report_final_distribution(job, result);
     return TOKDRAW_OK;
+}
+
+tokdraw_result tkd_draw_job(const tkd_cpu_job *job) {
+    tokdraw_result result = tkd_blank_result(TOKDRAW_OK);
+    tokdraw_status status = draw(job, NULL, &result);
+    return status ? tkd_blank_result(status) : result;
 }
 
 tokdraw_result tkd_draw_request(tkd_workspace *workspace, const tokdraw_batch *batch,

@@ -3,6 +3,7 @@
 #ifndef TKD_CPU_KERNELS_H
 #define TKD_CPU_KERNELS_H
 
+#include "cpu/product.h"
 #include "rules/adaptive.h"
 #include "rules/dtype.h"
 #include "rules/noise.h"
@@ -74,6 +75,15 @@ typedef struct tkd_kernels {
      * `floor`. `groups` is a multiple of 64. */
     void (*bound_race)(const float *maxima, size_t groups, float floor, tkd_slope slope,
                        tkd_noise noise, uint32_t purpose, float *bounds);
+
+    /* Writes logits[token] for each of the tokens: the product of docs/arithmetic.md, to the bit.
+     */
+    void (*multiply)(const tkd_matrix *matrix, const float *state, const uint32_t *tokens,
+                     size_t count, float *logits);
+    /* A bound for each token of `count` tiles. NULL without vectors, where unpacking a weight costs
+     * more than multiplying it. */
+    void (*bound_logits)(const unsigned char *tiles, size_t count, const tkd_query *query,
+                         float *bounds);
 } tkd_kernels;
 
 extern const tkd_kernels tkd_kernels_scalar;

@@ -26,7 +26,7 @@ static void add_mask(const tkd_cpu_job *job, const uint32_t *mask, size_t words,
     *combined = both;
 }
 
-static const uint32_t *combine_masks(const tkd_cpu_job *job, tkd_rule end) {
+const uint32_t *tkd_combine_masks(const tkd_cpu_job *job, tkd_rule end) {
     const uint32_t *mask = NULL;
     if (end > TKD_RULE_MASK) add_mask(job, job->request->mask, job->request->mask_words, &mask);
     for (size_t i = 0; i < job->step.mask_count && job->step.masks[i].rule < end; i++) {
@@ -91,8 +91,8 @@ tokdraw_status tkd_prepare(const tkd_cpu_job *job, tkd_rule end) {
     tkd_row *row = &job->workspace->row;
     float best;
     for (;;) {
-        bool has_nan =
-            tkd_row_load(row, job->logits, job->dtype, vocab_size(job), combine_masks(job, end));
+        bool has_nan = tkd_row_load(row, job->logits, job->dtype, vocab_size(job),
+                                    tkd_combine_masks(job, end));
         if (has_nan && !job->step.plan->nan_bans) return TOKDRAW_NAN_LOGITS;
         if (end <= TKD_RULE_FORCE || !force(job)) apply_edits(row, &job->step, end);
         best = tkd_row_best(row);

@@ -17,6 +17,10 @@ typedef struct tkd_cpu_job {
  * and TKD_RULE_COUNT the one that the stages see. */
 tokdraw_status tkd_prepare(const tkd_cpu_job *job, tkd_rule end);
 
+/* The masks of the rules before `end` as one, with two words for each group, or NULL if there is
+ * none. It holds until the workspace is next used. */
+const uint32_t *tkd_combine_masks(const tkd_cpu_job *job, tkd_rule end);
+
 /* Whether the rules leave the raw row as it is. */
 bool tkd_is_unedited(const tkd_cpu_job *job);
 

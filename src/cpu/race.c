@@ -34,6 +34,10 @@ static double exact_score(const tkd_race *race, uint32_t token, float logit) {
 
 static void finish_exactly(tkd_race *race, uint32_t token, float logit, uint64_t group_bits,
                            uint64_t token_bits) {
+    if (race->on_rival) {
+        race->on_rival(race->rival_data, (int32_t)token);
+        return;
+    }
     double score = exact_score(race, token, logit);
     if (score == -INFINITY) return;
     double result = score - tkd_log(tkd_arrival(group_bits, token_bits, token));
@@ -160,4 +164,16 @@ void tkd_race_run(tkd_race *race, tkd_window runners) {
     } else {
         run_many_groups(race, rate);
     }
+}
+
+void tkd_race_find_rivals(tkd_race *race, tkd_window runners, uint32_t leader, float logit,
+                          tkd_rival_fn *on_rival, void *data) {
+    race->runners = runners;
+    race->result = -INFINITY;
+    finish_exactly(race, leader, logit,
+                   tkd_group_bits(race->noise, race->purpose, leader / TKD_GROUP),
+                   tkd_token_bits(race->noise, race->purpose, leader));
+    race->on_rival = on_rival;
+    race->rival_data = data;
+    run_many_groups(race, tkd_rate(race->band->scale));
 }

@@ -4,6 +4,8 @@
 
 #include "cpu/band.h"
 
+typedef void tkd_rival_fn(void *data, int32_t token);
+
 typedef struct tkd_race {
     /* Set by the caller. */
     tkd_band *band;
@@ -23,10 +25,16 @@ typedef struct tkd_race {
     bool has_bounds;
     tkd_window runners;
     double to_beat; /* in bits, a little below `result` */
+    tkd_rival_fn *on_rival;
+    void *rival_data;
 } tkd_race;
 
 /* Races the row's tokens that lie in the window. It may be run again with a narrower one. */
 void tkd_race_run(tkd_race *race, tkd_window runners);
+
+/* Names every token in the window whose result might reach the leader's, and perhaps a few more. */
+void tkd_race_find_rivals(tkd_race *race, tkd_window runners, uint32_t leader, float logit,
+                          tkd_rival_fn *on_rival, void *data);
 
 /* Races the band's tokens. A deferred cut is made only if estimates cannot tell the winner. */
 void tkd_race_band(tkd_race *race);

@@ -24,6 +24,7 @@ void fuzz_server(fuzz_input input);
 bool fuzz_server_start(void);
 void fuzz_stop(fuzz_input input);
 void fuzz_stages(fuzz_input input);
+void fuzz_head(fuzz_input input);
 void fuzz_saved(fuzz_input input);
 
 #endif

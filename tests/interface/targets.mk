@@ -9,7 +9,7 @@ abi-dump:
 	@$(CONFIGURE) -DCMAKE_C_COMPILER=gcc -DCMAKE_C_COMPILER_LAUNCHER= -DCMAKE_BUILD_TYPE=Debug -DTOKDRAW_PROGRAMS=OFF \
 	    -DCMAKE_C_FLAGS=-fdebug-prefix-map=$(CURDIR)/=
 	@$(COMPILE) --target tokdraw_shared
-	@abidw --header-file include/tokdraw.h --drop-private-types --exported-interfaces-only \
+	@abidw --headers-dir include --drop-private-types --exported-interfaces-only \
 	    --no-corpus-path --no-comp-dir-path --no-show-locs --no-architecture --no-elf-needed \
 	    --no-parameter-names --type-id-style hash --out-file $(BUILD)/libtokdraw.abi $(BUILD)/libtokdraw.so
 	@nm -D --defined-only --format=just-symbols $(BUILD)/libtokdraw.so | LC_ALL=C sort >$(BUILD)/symbols.txt

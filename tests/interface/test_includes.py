@@ -20,6 +20,7 @@ MAY_INCLUDE = {
     "src/sequence": BELOW_BACK_ENDS[:4],
     "src/batch": BELOW_BACK_ENDS[:5],
     "src/cpu": BELOW_BACK_ENDS,
+    "src/head": [*BELOW_BACK_ENDS, "src/cpu"],
     "src/cuda": BELOW_BACK_ENDS,
     "programs/formats": [],
     "programs/cli": ["programs/formats"],

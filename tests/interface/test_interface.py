@@ -24,10 +24,12 @@ LANGUAGES = [
 # No build without the CUDA toolkit has these in a shared library.
 CUDA_CALLS = ("admit", "collect", "enqueue", "free", "new", "ready", "reserve", "step")
 CUDA_SYMBOLS = [f"tokdraw_cuda_{name}" for name in CUDA_CALLS]
+CPU_HEADERS = ("tokdraw.h", "tokdraw_head.h")
 
 
-def declared(header):
-    return sorted(re.findall(r"^TOKDRAW_API [^(]*?(\w+)\(", (INCLUDE / header).read_text(), re.M))
+def declared(*headers):
+    text = "".join((INCLUDE / header).read_text() for header in headers)
+    return sorted(re.findall(r"^TOKDRAW_API [^(]*?(\w+)\(", text, re.M))
 
 
 def run(*command, stdin=None):
@@ -47,6 +49,8 @@ class Headers(unittest.TestCase):
         uses = "".join(f"{name.lower()} a_{name} = {name}_INIT;\n" for name in macros)
         for header in sorted(INCLUDE.glob("*.h")):
             source = f"#include <{header.name}>\n" * 2 + uses
+            if header.name == "tokdraw_head.h":
+                source += "tokdraw_head_spec a_head = TOKDRAW_HEAD_SPEC_INIT;\n"
             for language in LANGUAGES:
                 with self.subTest(f"{header.name}, {language}"):
                     flags = f"{language} {WARNINGS} -fsyntax-only".split()
@@ -54,9 +58,9 @@ class Headers(unittest.TestCase):
                     self.assertEqual(done.returncode, 0, done.stdout)
 
     def test_cpp_sees_the_c_names(self):
-        names = declared("tokdraw.h") + declared("tokdraw_cuda.h")
+        names = declared(*CPU_HEADERS, "tokdraw_cuda.h")
         uses = "".join(f"auto use_{name} = {name};\n" for name in names)
-        source = "#include <tokdraw_cuda.h>\n" + uses
+        source = "#include <tokdraw_cuda.h>\n#include <tokdraw_head.h>\n" + uses
         assembly = run("g++", "-xc++", "-S", "-o-", "-I", INCLUDE, "-", stdin=source).stdout
         self.assertEqual(set(re.findall(r"\btokdraw_\w+", assembly)), set(names))
 
@@ -66,7 +70,7 @@ class Symbols(unittest.TestCase):
         self.assertEqual((DUMP / "symbols.txt").read_text(), (HERE / "symbols.txt").read_text())
 
     def test_the_headers_declare_the_list(self):
-        self.assertEqual(declared("tokdraw.h"), (HERE / "symbols.txt").read_text().split())
+        self.assertEqual(declared(*CPU_HEADERS), (HERE / "symbols.txt").read_text().split())
         self.assertEqual(declared("tokdraw_cuda.h"), CUDA_SYMBOLS)
 
 

@@ -58,8 +58,10 @@ def compile_amalgamation(folder, *compiler):
     return folder / "tokdraw.o"
 
 
-def public_functions(header=ROOT / "include/tokdraw.h"):
-    return set(re.findall(r"^TOKDRAW_API[^(]*?(tokdraw_\w+)\(", header.read_text(), re.M))
+def public_functions(*headers):
+    headers = headers or (ROOT / "include/tokdraw.h", ROOT / "include/tokdraw_head.h")
+    text = "".join(header.read_text() for header in headers)
+    return set(re.findall(r"^TOKDRAW_API[^(]*?(tokdraw_\w+)\(", text, re.M))
 
 
 @functools.cache

@@ -4,7 +4,9 @@
  * usage: digest THREADS < generations.txt */
 #include "support/check.h"
 #include "support/random.h"
+#include "support/rows.h"
 #include "support/sampling.h"
+#include "tokdraw_head.h"
 
 #include <fenv.h>
 #include <math.h>
@@ -77,17 +79,44 @@ static void add_generation(tokdraw_context *context, const char *json, size_t si
     tokdraw_sequence_free(sequence);
 }
 
+/* The scalar tier takes the full product, so this also holds the others' bounds to it. */
+static void add_head(tokdraw_context *context, tokdraw_dtype dtype) {
+    enum { WIDTH = 253, WEIGHTS = MOST_TOKENS * WIDTH };
+    static float weights[WEIGHTS], values[WIDTH], row[MOST_TOKENS];
+    rng random = {dtype};
+    for (size_t i = 0; i < WEIGHTS; i++) weights[i] = (float)random_between(&random, -1, 1);
+    static unsigned char stored[sizeof weights];
+    store_row(weights, WEIGHTS, dtype, stored);
+    tokdraw_head_spec spec = {sizeof spec, stored, stored, dtype, MOST_TOKENS, WIDTH, 0};
+    tokdraw_head *head = tokdraw_head_new(context, &spec, NULL);
+    tokdraw_sequence *sequence =
+        sequence_with("{\"seed\": 1, \"top_p\": 0.9}", MOST_TOKENS, NULL, 0);
+    for (int step = 0; step < STEPS; step++) {
+        for (size_t i = 0; i < WIDTH; i++) values[i] = (float)random_between(&random, -0.5, 0.5);
+        tokdraw_request request = {.sequence = sequence};
+        tokdraw_result result;
+        tokdraw_batch batch = batch_of(values, TOKDRAW_F32, 1, WIDTH, &request, &result, 1);
+        assert_int_equal(tokdraw_head_sample(context, head, &batch, NULL, NULL), TOKDRAW_OK);
+        assert_int_equal(tokdraw_head_logits(context, head, values, TOKDRAW_F32, row, NULL),
+                         TOKDRAW_OK);
+        assert_int_equal(tokdraw_next(context, sequence, row, MOST_TOKENS, NULL), result.token);
+        add_bytes(row, sizeof row);
+    }
+    tokdraw_sequence_free(sequence);
+    tokdraw_head_free(head);
+}
+
 int main(int argc, char **argv) {
     assert_int_equal(argc, 2);
     const char *tiers[MOST_TIERS];
     size_t tier_count = available_tiers(tiers);
+    uint32_t threads = (uint32_t)strtoul(argv[1], NULL, 10);
     char line[1024], json[1100];
     while (fgets(line, sizeof line, stdin)) {
         size_t size = strtoul(line, NULL, 10) % MOST_TOKENS + 1;
         *strrchr(line, '\t') = '\0';
         snprintf(json, sizeof json, "{\"top_logprobs\": 3, %s", strchr(line, '{') + 1);
         for (size_t i = 0; i < tier_count; i++) {
-            uint32_t threads = (uint32_t)strtoul(argv[1], NULL, 10);
             tokdraw_context *context = context_on(tiers[i], threads, true);
             digest = 0;
 #ifdef FE_UPWARD /* a host's rounding mode changes nothing either */
@@ -97,6 +126,13 @@ int main(int argc, char **argv) {
             printf("%s %016llx %s\n", tiers[i], (unsigned long long)digest, json);
             tokdraw_context_free(context);
         }
+    }
+    for (size_t i = 0; i < tier_count; i++) {
+        tokdraw_context *context = context_on(tiers[i], threads, true);
+        digest = 0;
+        for (int dtype = 0; dtype <= TOKDRAW_BF16; dtype++) add_head(context, (tokdraw_dtype)dtype);
+        printf("%s %016llx head\n", tiers[i], (unsigned long long)digest);
+        tokdraw_context_free(context);
     }
     return 0;
 }

@@ -37,6 +37,9 @@ typedef struct trial {
 /* Writes settings with random stages in a random order, as one JSON object. */
 void random_settings(rng *random, size_t vocab_size, char json[TRIAL_JSON_ROOM]);
 
+/* The same with only the stages that a head prunes under, and no outputs. */
+void random_prunable_settings(rng *random, size_t vocab_size, char json[TRIAL_JSON_ROOM]);
+
 /* The trial with this number, on a row of at most `most` tokens; or on a real row if that is 0. */
 void trial_begin(trial *made, uint64_t number, size_t most);
 void trial_end(trial *made);

@@ -116,6 +116,16 @@ static inline vq vq_multiply_low(vq a, uint32_t b) {
     return (vq)_mm256_mul_epu32((__m256i)a, _mm256_set1_epi64x(b));
 }
 
+static inline vi vi_dot_bytes(const vi codes[4], const uint32_t factors[4]) {
+    __m256i pairs = _mm256_setzero_si256();
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        __m256i products =
+            _mm256_maddubs_epi16((__m256i)codes[i], _mm256_set1_epi32((int)factors[i]));
+        pairs = _mm256_add_epi16(pairs, products);
+    }
+    return (vi)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+}
+
 #include "cpu/kernels/table.h"
 TKD_END_TARGET
 #endif

@@ -100,6 +100,16 @@ static inline vq vq_multiply_low(vq a, uint32_t b) {
     return (vq)_mm512_mul_epu32((__m512i)a, _mm512_set1_epi64(b));
 }
 
+static inline vi vi_dot_bytes(const vi codes[4], const uint32_t factors[4]) {
+    __m512i pairs = _mm512_setzero_si512();
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        __m512i products =
+            _mm512_maddubs_epi16((__m512i)codes[i], _mm512_set1_epi32((int)factors[i]));
+        pairs = _mm512_add_epi16(pairs, products);
+    }
+    return (vi)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
+}
+
 #include "cpu/kernels/table.h"
 TKD_END_TARGET
 #endif

@@ -1,5 +1,6 @@
 /* The kernels on AArch64's NEON. table.h lists what a tier defines. */
 #include "cpu/kernels.h"
+#include "cpu/kernels/inline.h"
 
 #if defined(__aarch64__)
 #include <arm_neon.h>
@@ -77,6 +78,26 @@ static inline void vd_store_floats(float *address, vd x) { vst1_f32(address, vcv
 static inline vd vd_max(vd a, vd b) { return vmaxq_f64(a, b); }
 static inline vd vd_fma(vd a, vd b, vd c) { return vfmaq_f64(c, a, b); }
 static inline vq vq_multiply_low(vq a, uint32_t b) { return vmull_n_u32(vmovn_u64(a), b); }
+
+static inline vi vi_dot_bytes(const vi codes[4], const uint32_t factors[4]) {
+#ifdef __ARM_FEATURE_DOTPROD /* as on every Apple CPU, or with -mcpu=native on most others */
+    int32x4_t sums = vdupq_n_s32(0);
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        sums = vdotq_s32(sums, vreinterpretq_s8_u32(codes[i]),
+                         vreinterpretq_s8_u32(vdupq_n_u32(factors[i])));
+    }
+    return vreinterpretq_u32_s32(sums);
+#else
+    int16x8_t low = vdupq_n_s16(0), high = low;
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        int8x16_t bytes = vreinterpretq_s8_u32(codes[i]);
+        int8x16_t by = vreinterpretq_s8_u32(vdupq_n_u32(factors[i]));
+        low = vmlal_s8(low, vget_low_s8(bytes), vget_low_s8(by));
+        high = vmlal_high_s8(high, bytes, by);
+    }
+    return vreinterpretq_u32_s32(vpaddlq_s16(vpaddq_s16(low, high)));
+#endif
+}
 
 #include "cpu/kernels/table.h"
 #endif

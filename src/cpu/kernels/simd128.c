@@ -121,5 +121,16 @@ static inline vd vd_fma(vd a, vd b, vd c) {
     return parts[0] + tail;
 }
 
+static inline vi vi_dot_bytes(const vi codes[4], const uint32_t factors[4]) {
+    vi sums = {0};
+    UNROLLED for (size_t i = 0; i < 4; i++) {
+        v128_t by = wasm_u32x4_splat(factors[i]), bytes = (v128_t)codes[i];
+        v128_t even_by = wasm_i16x8_shr(wasm_i16x8_shl(by, 8), 8), odd_by = wasm_i16x8_shr(by, 8);
+        sums += (vi)wasm_i32x4_dot_i16x8(bytes & 0x00FF00FF, even_by) +
+                (vi)wasm_i32x4_dot_i16x8(wasm_u16x8_shr(bytes, 8), odd_by);
+    }
+    return sums;
+}
+
 #include "cpu/kernels/table.h"
 #endif

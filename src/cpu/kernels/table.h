@@ -14,6 +14,8 @@
  *   vf_from_integers, vf_load_f16, vf_load_bf16, vd_load_floats, vd_store_floats
  *   vf_load_some           fewer than LANES floats, reading no more; then `fill`
  *   vq_multiply_low        each lane's low 32 bits times b
+ *   vi_dot_bytes           in each lane, its 16 bytes of four vectors, all below 32, times the 16
+ *                          signed bytes of four words. Eight such products fit in 16 bits
  *
  * It defines SLOW_FMA if the kernels should fuse only where the bits depend on it.
  * To save load.h work it may also define MAX_KEEPS_NAN, or HAS_HALVES and these:
@@ -27,6 +29,7 @@
 #include "cpu/kernels/estimate.h"
 #include "cpu/kernels/filter.h"
 #include "cpu/kernels/load.h"
+#include "cpu/kernels/product.h"
 #include "cpu/kernels/weigh.h"
 
 #define JOIN(a, b) a##b
@@ -55,4 +58,8 @@ const tkd_kernels TABLE_NAME(TIER) = {
     .estimate_split = estimate_split,
     .estimate_within = estimate_within,
     .bound_race = bound_race,
+    .multiply = multiply,
+#if LANES > 1
+    .bound_logits = bound_logits,
+#endif
 };
