@@ -46,6 +46,7 @@ add_library(tokdraw_preload_timer MODULE EXCLUDE_FROM_ALL llama.cpp/bench/timer.
 set_target_properties(tokdraw_preload_timer PROPERTIES OUTPUT_NAME tokdraw-llama-timer)
 add_executable(tokdraw-llama-adapter-bench EXCLUDE_FROM_ALL
                llama.cpp/bench/adapter.c llama.cpp/tokdraw_llama.c)
+target_compile_options(tokdraw-llama-adapter-bench PRIVATE -Wno-deprecated-declarations) # llama_decode
 get_filename_component(libraries ${libllama} DIRECTORY)
 target_link_libraries(tokdraw-llama-adapter-bench PRIVATE
                       ${libllama} ${libraries}/libggml.so ${libraries}/libggml-base.so)

@@ -10,7 +10,8 @@ llama-preload: ## build/libtokdraw-llama.so, for LD_PRELOAD; LLAMA=DIR names a b
 
 test-llama: llama-preload ## test the llama.cpp adapter, the preload and llama-cpp-python
 	@scripts/need libcmocka-dev clang-tidy
-	@tests/llama-adapters/run $(BUILD) "$(LLAMA_FOLDER)" $(ARGS)
+	@$(if $(LLAMA),LLAMA_CPP_PYTHON=$${LLAMA_CPP_PYTHON:-none}) \
+	    tests/llama-adapters/run $(BUILD) "$(LLAMA_FOLDER)" $(ARGS)
 
 test-llama-recent: ## the same on a later llama.cpp, which it first compiles: ten minutes
 	@folder=$$(tests/llama-adapters/build-recent 0.3.38) && \

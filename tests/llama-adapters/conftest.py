@@ -1,6 +1,7 @@
 """The environment names what is tested: TOKDRAW_BUILD, LLAMA and TOKDRAW_MODEL. `run` sets it."""
 
 import os
+import sqlite3  # noqa: F401 (loads conda's libstdc++ before a libllama can load an older one)
 import sys
 from pathlib import Path
 

@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import subprocess
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -291,6 +292,16 @@ def test_what_it_lacks_is_left_to_stock_and_logged_once(toy, settings, reason):
 def test_back_end_sampling_gives_way(toy_model, toy):
     with our_server(toy_model, "--backend-sampling") as server:
         assert tokens_of(server, seed=1) == tokens_of(toy[1], seed=1)
+
+
+def test_a_model_that_is_unloaded_and_loaded_again(toy_model, toy):
+    with our_server(toy_model, "--sleep-idle-seconds", 1) as server:
+        deadline = time.monotonic() + 120
+        while not server.call("/props")["is_sleeping"]:
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
+        assert tokens_of(server, seed=1) == tokens_of(toy[1], seed=1)
+        assert server.log().count("is in use") == 1
 
 
 def drafting(model):

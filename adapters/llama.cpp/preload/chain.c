@@ -24,8 +24,11 @@ static known_model **place_of(const struct llama_model *model) {
     return place;
 }
 
-/* llama.cpp builds its first chains as it loads the model, so this is still start-up. */
+/* llama.cpp builds its first chains as it loads its first model, so that is still start-up. */
 static void greet(const tokdraw_vocab *vocab) {
+    static bool has_greeted;
+    if (has_greeted) return;
+    has_greeted = true;
     tokdraw_error error;
     tokdraw_context *context = tokdraw_context_new(NULL, &error);
     if (!context) refuse("%s", error.message);
