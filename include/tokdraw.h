@@ -62,7 +62,9 @@ typedef enum tokdraw_status {
     TOKDRAW_NO_MEMORY = 6,
     TOKDRAW_FINISHED = 7,     /* the sequence has finished, so no token was drawn or accepted */
     TOKDRAW_STALE_RESULT = 8, /* the result was drawn for another state of the sequence */
-    TOKDRAW_UNAVAILABLE = 9   /* this machine lacks the instruction set, thread or device */
+    TOKDRAW_UNAVAILABLE = 9,  /* this machine lacks the instruction set, thread or device */
+    /* The caller has not done what it declared with tokdraw_params_declare. */
+    TOKDRAW_CALLER_MUST_ACT = 10
 } tokdraw_status;
 
 /* Needs no initialising and never grows. The message is terminated UTF-8. */
@@ -108,6 +110,15 @@ TOKDRAW_API tokdraw_status tokdraw_params_set_json(tokdraw_params *params, const
                                                    const char *json, size_t length,
                                                    tokdraw_error *error);
 
+/* Some rules need an engine's help. Until the engine declares that it gives it, they are refused by
+ * name, or in a preset skipped with a warning. */
+enum {
+    TOKDRAW_CAN_HEAL = 1,        /* token_healing: it calls tokdraw_sequence_heal */
+    TOKDRAW_CAN_BACKTRACK = 2,   /* banned_strings: it heeds tokdraw_sequence_info.must_backtrack */
+    TOKDRAW_CAN_SEARCH_BEAMS = 4 /* num_beams: it heeds tokdraw_sampler_beams */
+};
+TOKDRAW_API void tokdraw_params_declare(tokdraw_params *params, uint32_t abilities);
+
 /* Starts a new source of settings, named `label` in reports. Two synonyms that disagree within one
  * source are an error; a later source overrides an earlier one. */
 TOKDRAW_API tokdraw_status tokdraw_params_begin_source(tokdraw_params *params, const char *label,
@@ -134,7 +145,7 @@ typedef struct tokdraw_param_info {
     size_t size;
     const char *name;
     /* "number", "integer", "boolean", "keyword", "ids", "strings", "bias", "id_lists",
-     * "sequence_bias", "breakers", "order" or "pair" */
+     * "sequence_bias", "breakers", "order", "pair" or "object" */
     const char *type;
     const char *group;         /* a heading for help text */
     const char *default_value; /* JSON */
@@ -196,6 +207,9 @@ TOKDRAW_API const char *tokdraw_sampler_warning(const tokdraw_sampler *sampler, 
 /* True if the seed cannot change the token. */
 TOKDRAW_API bool tokdraw_sampler_is_greedy(const tokdraw_sampler *sampler);
 
+/* `num_beams`, or 1. Above 1, tokens come from a tokdraw_beams and not from tokdraw_sample. */
+TOKDRAW_API int32_t tokdraw_sampler_beams(const tokdraw_sampler *sampler);
+
 /* The room that tokdraw_request.top_logprobs needs, or -1 if log-probabilities are off. */
 TOKDRAW_API int32_t tokdraw_sampler_top_logprobs(const tokdraw_sampler *sampler);
 
@@ -206,9 +220,10 @@ typedef struct tokdraw_sequence tokdraw_sequence;
 
 typedef enum tokdraw_finish_reason {
     TOKDRAW_FINISH_NONE = 0,
-    TOKDRAW_FINISH_STOP = 1,   /* an end token, a stop id, a stop string or a whole choice */
-    TOKDRAW_FINISH_LENGTH = 2, /* max_tokens */
-    TOKDRAW_FINISH_CALLER = 3  /* tokdraw_finish */
+    TOKDRAW_FINISH_STOP = 1,      /* an end token, a stop id, a stop string or a whole choice */
+    TOKDRAW_FINISH_LENGTH = 2,    /* max_tokens */
+    TOKDRAW_FINISH_CALLER = 3,    /* tokdraw_finish */
+    TOKDRAW_FINISH_REPETITION = 4 /* repetition_detection */
 } tokdraw_finish_reason;
 
 /* A prompt id outside the vocabulary counts as a position and takes part in no edit. */
@@ -226,6 +241,12 @@ TOKDRAW_API tokdraw_status tokdraw_sequence_append_prompt(tokdraw_sequence *sequ
                                                           const int32_t *tokens, size_t count,
                                                           tokdraw_error *error);
 
+/* With `token_healing`, takes the last `*removed` tokens off the whole prompt, and has the output
+ * begin with their bytes, which stay out of its text. Without it, or a second time, it removes
+ * none. */
+TOKDRAW_API tokdraw_status tokdraw_sequence_heal(tokdraw_sequence *sequence, size_t *removed,
+                                                 tokdraw_error *error);
+
 /* Starts a chat's next turn: the output joins the prompt, and these tokens follow it. The text, the
  * finish and the limits on length start afresh. The seed, position and adaptive state carry on. */
 TOKDRAW_API tokdraw_status tokdraw_sequence_next_turn(tokdraw_sequence *sequence,
@@ -233,10 +254,10 @@ TOKDRAW_API tokdraw_status tokdraw_sequence_next_turn(tokdraw_sequence *sequence
                                                       tokdraw_error *error);
 
 /* Goes on as if the sequence had had this sampler all along, also after a rollback. But it keeps
- * its seed, and its adaptive state unless the kind of draw changes, and a `stop` or `choices` that
- * differs looks only at tokens from here on. The vocabulary must be equal. Once there is output, so
- * must `skip_special_tokens`, `fresh_text` and `position_offset`. A finish by length is judged
- * again; after any other this fails with TOKDRAW_FINISHED. */
+ * its seed, and its adaptive state unless the kind of draw changes, and a `stop`, `choices` or
+ * `banned_strings` that differs looks only at tokens from here on. The vocabulary must be equal.
+ * Once there is output, so must `skip_special_tokens`, `fresh_text` and `position_offset`. A finish
+ * by length is judged again; after any other this fails with TOKDRAW_FINISHED. */
 TOKDRAW_API tokdraw_status tokdraw_sequence_set_sampler(tokdraw_sequence *sequence,
                                                         const tokdraw_sampler *sampler,
                                                         tokdraw_error *error);
@@ -279,15 +300,18 @@ typedef struct tokdraw_sequence_info {
     size_t text_length;
     tokdraw_finish_reason finish_reason;
     int32_t stop_token;      /* the one of stop_token_ids that finished it, or -1 */
-    const char *stop_string; /* the stop string that finished it, or NULL */
+    const char *stop_string; /* the stop or banned string that finished it, or NULL */
     size_t stop_string_length;
     double adaptive[2];    /* mirostat's mu and 0; adaptive-p's weighted sum and total weight */
     bool seed_from_system; /* no seed was given or set */
+    /* If not 0, the output has completed one of `banned_strings`: call tokdraw_backtrack with this
+     * count, and give the row of that position again. The text shows none of those tokens. */
+    size_t must_backtrack;
 } tokdraw_sequence_info;
 /* clang-format off */
 #define TOKDRAW_SEQUENCE_INFO_INIT \
     {sizeof(tokdraw_sequence_info), 0, 0, 0, NULL, 0, NULL, 0, NULL, 0, TOKDRAW_FINISH_NONE, 0, \
-     NULL, 0, {0, 0}, false}
+     NULL, 0, {0, 0}, false, 0}
 /* clang-format on */
 
 TOKDRAW_API void tokdraw_sequence_get_info(const tokdraw_sequence *sequence,
@@ -464,6 +488,36 @@ TOKDRAW_API tokdraw_status tokdraw_backtrack(tokdraw_sequence *sequence, size_t 
  * if it has finished already. */
 TOKDRAW_API void tokdraw_finish(tokdraw_sequence *sequence);
 
+/* ---- Beam search ---------------------------------------------------------------------------- */
+
+/* A search under a sequence's own settings: `num_beams`, and every edit, mask and stop rule. */
+typedef struct tokdraw_beams tokdraw_beams;
+
+/* Valid until the next step. Never grows. */
+typedef struct tokdraw_beam {
+    const tokdraw_sequence *sequence;
+    uint32_t parent; /* its index among the live beams before its last token, for the KV cache */
+    int32_t token;   /* its last; -1 before the first step */
+    double logprob;  /* the sum over its tokens */
+    /* What ranks it: that sum, under the length penalty once it has finished; with `sample_beams`,
+     * its Gumbel value. */
+    double score;
+} tokdraw_beam;
+
+/* Starts with one beam, a copy of `start`. */
+TOKDRAW_API tokdraw_beams *tokdraw_beams_new(const tokdraw_sequence *start, tokdraw_error *error);
+TOKDRAW_API void tokdraw_beams_free(tokdraw_beams *beams);
+
+/* Adds a token to the beams. The batch has a request for each live beam, in order, of which only
+ * the row, mask and edits are read; the results get only a status. A beam that has no token allowed
+ * dies, and the call fails only if that leaves nothing at all. */
+TOKDRAW_API tokdraw_status tokdraw_beams_step(tokdraw_context *context, tokdraw_beams *beams,
+                                              const tokdraw_batch *batch, tokdraw_error *error);
+
+/* Each is at most `num_beams`, best first. The search is over when none is live. */
+TOKDRAW_API const tokdraw_beam *tokdraw_beams_live(const tokdraw_beams *beams, size_t *count);
+TOKDRAW_API const tokdraw_beam *tokdraw_beams_finished(const tokdraw_beams *beams, size_t *count);
+
 /* ---- Speculative decoding and guidance ------------------------------------------------------ */
 
 typedef struct tokdraw_drafts {
@@ -483,7 +537,8 @@ typedef struct tokdraw_drafts {
 /* clang-format on */
 
 /* Verifies drafts against a batch of drafts->count + 1 requests, whose `sequence` fields are not
- * read. Accepts the drafts that pass and then one drawn token, or fewer at a finish. The first
+ * read. Accepts the drafts that pass and then one drawn token, or fewer at a finish or a banned
+ * string. The first
  * `*accepted` results hold them. On failure the sequence is as it was. */
 TOKDRAW_API tokdraw_status tokdraw_verify(tokdraw_context *context, tokdraw_sequence *sequence,
                                           const tokdraw_batch *batch, const tokdraw_drafts *drafts,

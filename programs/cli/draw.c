@@ -59,9 +59,10 @@ bool draw_fail_in_row(tokdraw_error *error, size_t row) {
 }
 
 const char *draw_finish_name(tokdraw_finish_reason reason) {
-    return reason == TOKDRAW_FINISH_STOP     ? "stop"
-           : reason == TOKDRAW_FINISH_LENGTH ? "length"
-                                             : NULL;
+    return reason == TOKDRAW_FINISH_STOP         ? "stop"
+           : reason == TOKDRAW_FINISH_LENGTH     ? "length"
+           : reason == TOKDRAW_FINISH_REPETITION ? "repetition"
+                                                 : NULL;
 }
 
 void draw_write_pairs(tkd_buffer *out, const char *key, const tokdraw_logprob *pairs,
@@ -104,6 +105,8 @@ void draw_write_finish(tkd_buffer *out, const tokdraw_sequence_info *info) {
     tkd_json_name(out, "finish_reason", draw_finish_name(info->finish_reason));
     if (info->stop_string)
         tkd_json_text(out, "stop_reason", (tkd_span){info->stop_string, info->stop_string_length});
+    else if (info->finish_reason == TOKDRAW_FINISH_REPETITION)
+        tkd_json_name(out, "stop_reason", "repetition_detected");
     else if (info->stop_token >= 0)
         tkd_json_integer(out, "stop_reason", info->stop_token);
     else

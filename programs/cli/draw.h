@@ -25,7 +25,7 @@ void draw_rank(tokdraw_logprob *tokens, size_t count);
  */
 bool draw_fail_in_row(tokdraw_error *error, size_t row);
 
-/* "stop", "length" or NULL. */
+/* "stop", "length", "repetition" or NULL. */
 const char *draw_finish_name(tokdraw_finish_reason reason);
 
 /* Each adds to the JSON object that is open. */

@@ -274,6 +274,7 @@ static PyObject *finish_reason(const tokdraw_sequence_info *info) {
     case TOKDRAW_FINISH_NONE: Py_RETURN_NONE;
     case TOKDRAW_FINISH_STOP: return PyUnicode_FromString("stop");
     case TOKDRAW_FINISH_LENGTH: return PyUnicode_FromString("length");
+    case TOKDRAW_FINISH_REPETITION: return PyUnicode_FromString("repetition");
     default: return PyUnicode_FromString("caller");
     }
 }

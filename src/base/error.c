@@ -33,6 +33,7 @@ const char *tokdraw_status_name(tokdraw_status status) {
     case TOKDRAW_FINISHED: return "finished";
     case TOKDRAW_STALE_RESULT: return "stale_result";
     case TOKDRAW_UNAVAILABLE: return "unavailable";
+    case TOKDRAW_CALLER_MUST_ACT: return "caller_must_act";
     }
     return "unknown";
 }

@@ -81,6 +81,8 @@ tokdraw_status tkd_batch_check_request(const tokdraw_batch *batch, const tokdraw
             error, TOKDRAW_BAD_INPUT,
             "request %zu has a count for a mask, queries, edits or kept set that is NULL", index);
     }
+    const char *awaited = tkd_awaited_call(request->sequence, !request->no_draw);
+    if (awaited) return TKD_FAIL(error, TOKDRAW_CALLER_MUST_ACT, "%s", awaited);
     for (size_t i = 0; i < request->edit_count; i++) {
         tokdraw_edit edit = request->edits[i];
         if ((size_t)edit.token < vocab_size && edit.bias < INFINITY) continue;

@@ -59,10 +59,10 @@ static void trace_stages(const tkd_cpu_job *job, snapshot last) {
 tokdraw_status tkd_trace(const tkd_cpu_job *job) {
     tkd_workspace *workspace = job->workspace;
     size_t size = (size_t)job->step.plan->vocab_size;
-    if (!TKD_RESERVE(workspace->trace, workspace->trace_capacity, 2 * size)) {
+    if (!TKD_RESERVE(workspace->dense, workspace->dense_capacity, 2 * size)) {
         return TOKDRAW_NO_MEMORY;
     }
-    snapshot last = {workspace->trace, workspace->trace + size};
+    snapshot last = {workspace->dense, workspace->dense + size};
 
     tokdraw_status status = tkd_prepare(job, 0);
     if (status) return status;

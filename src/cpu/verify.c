@@ -87,7 +87,8 @@ static tokdraw_status verify(tkd_workspace *workspace, tokdraw_sequence *sequenc
         status = tokdraw_accept(sequence, result.token, &result, error);
         if (status) return status;
         tkd_batch_write(batch, (*accepted)++, &result);
-        if (result.token != draft.token || info_of(sequence).finish_reason) break;
+        tokdraw_sequence_info info = info_of(sequence);
+        if (result.token != draft.token || info.finish_reason || info.must_backtrack) break;
     }
     return TOKDRAW_OK;
 }

@@ -43,6 +43,7 @@ bool tkd_workspace_reserve(tkd_workspace *workspace, size_t vocab_size) {
 
 void tkd_workspace_release(tkd_workspace *workspace) {
     free(workspace->memory);
-    free(workspace->trace);
+    free(workspace->dense);
+    free(workspace->ranked);
     tkd_step_scratch_release(&workspace->step_scratch);
 }

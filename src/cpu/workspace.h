@@ -11,8 +11,10 @@ typedef struct tkd_workspace {
     float *bounds;  /* for the race */
     uint32_t *mask; /* all of a step's masks in one */
     tkd_step_scratch step_scratch;
-    float *trace; /* allocated only for a request with a trace */
-    size_t trace_capacity;
+    /* Allocated only for a trace or a beam search. */
+    float *dense;
+    tokdraw_logprob *ranked;
+    size_t dense_capacity, ranked_capacity;
     bool shortcuts;
     size_t capacity; /* in tokens */
     void *memory;

@@ -1,5 +1,6 @@
 #include "params/builder.h"
 
+#include "base/array.h"
 #include "params/convert.h"
 
 #include <stdio.h>
@@ -74,21 +75,41 @@ static tokdraw_status store_origin(tokdraw_params *params, const tkd_name *name,
     return *slot ? TOKDRAW_OK : TKD_FAIL_MEMORY(c->error);
 }
 
+/* The member's parameter, if it has one that is not an object again. */
+static const tkd_name *name_of_member(const tkd_conversion *c, tkd_span key) {
+    char spelling[64];
+    int length = snprintf(spelling, sizeof spelling, "%s%.*s", tkd_table[c->param].member_prefix,
+                          (int)tkd_smaller(key.length, sizeof spelling), key.bytes);
+    const tkd_name *name =
+        (size_t)length < sizeof spelling ? tkd_find_name(tkd_span_of(spelling)) : NULL;
+    return name && name->kind == TKD_NAME_PARAMETER &&
+                   tkd_table[name->index].type != TKD_TYPE_OBJECT
+               ? name
+               : NULL;
+}
+
+static tkd_conversion conversion_for(tokdraw_params *params, const tkd_name *name,
+                                     tkd_arena *scratch, tokdraw_error *error) {
+    tkd_given *given = &params->given;
+    const tkd_dialect *dialect = given->source->dialect ? given->source->dialect : given->dialect;
+    return (tkd_conversion){.param = name->index,
+                            .subject = tkd_param_name(name->index),
+                            .in_preset = given->source->is_preset,
+                            .mixes_ids =
+                                name->index == TKD_STOP && dialect && dialect->stop_takes_ids,
+                            .arena = &params->arena,
+                            .scratch = scratch,
+                            .warnings = &given->warnings,
+                            .error = error};
+}
+
 static tokdraw_status set_parameter(tokdraw_params *params, const tkd_name *name,
                                     const tkd_value *value, tkd_arena *scratch,
                                     tokdraw_error *error) {
     tkd_given *given = &params->given;
-    const tkd_dialect *dialect = given->source->dialect ? given->source->dialect : given->dialect;
     tokdraw_error problem;
     tkd_subject subject;
-    tkd_conversion c = {.param = name->index,
-                        .subject = tkd_param_name(name->index),
-                        .in_preset = given->source->is_preset,
-                        .mixes_ids = name->index == TKD_STOP && dialect && dialect->stop_takes_ids,
-                        .arena = &params->arena,
-                        .scratch = scratch,
-                        .warnings = &given->warnings,
-                        .error = &problem};
+    tkd_conversion c = conversion_for(params, name, scratch, &problem);
     if (c.in_preset || is_synonym(name)) {
         subject = tkd_subject_of(name, given->source);
         c.subject = subject.text;
@@ -101,10 +122,29 @@ static tokdraw_status set_parameter(tokdraw_params *params, const tkd_name *name
     return TOKDRAW_OK;
 }
 
+static tokdraw_status set_members(tokdraw_params *params, const tkd_name *name,
+                                  const tkd_value *value, tkd_arena *scratch,
+                                  tokdraw_error *error) {
+    tkd_conversion c = conversion_for(params, name, scratch, error);
+    tkd_value object;
+    TKD_TRY(tkd_convert_members(&c, value, &object));
+    for (size_t i = 0; i < object.count; i++) {
+        tkd_span key = tkd_key_at(&object, i);
+        const tkd_name *member = name_of_member(&c, key);
+        if (!member)
+            return TKD_REFUSE(error, "%s has no member %s", c.subject, tkd_show_text(key).text);
+        TKD_TRY(set_parameter(params, member, tkd_member_at(&object, i), scratch, error));
+    }
+    return TOKDRAW_OK;
+}
+
 tokdraw_status tkd_set_known(tokdraw_params *params, const tkd_name *name, const tkd_value *value,
                              tkd_arena *scratch, tokdraw_error *error) {
     switch (name->kind) {
-    case TKD_NAME_PARAMETER: return set_parameter(params, name, value, scratch, error);
+    case TKD_NAME_PARAMETER:
+        if (tkd_table[name->index].type == TKD_TYPE_OBJECT)
+            return set_members(params, name, value, scratch, error);
+        return set_parameter(params, name, value, scratch, error);
     case TKD_NAME_UNSUPPORTED: return set_unsupported(&params->given, name, value, error);
     default:
         return TKD_REFUSE(error, "unknown parameter \"%.*s\": it is not about sampling",

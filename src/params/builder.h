@@ -32,6 +32,7 @@ typedef struct tkd_given {
 struct tokdraw_params {
     tkd_given given;
     size_t change_count;
+    uint32_t abilities; /* TOKDRAW_CAN_ */
     bool dialect_is_named;
     char *report;
     tkd_arena arena;

@@ -185,6 +185,10 @@ static tokdraw_status add_string(tkd_conversion *c, const tkd_value *item) {
     if (item->kind != TKD_STRING) TKD_TRY(convert_bytes(c, item, &text));
     if (!text.length) return require(c, c->param != TKD_CHOICES, "non-empty strings", item);
     TKD_TRY(count_bytes(c, text.length));
+    if (c->param == TKD_BANNED_STRINGS && text.length > TKD_MAX_PHRASE_BYTES) {
+        return TKD_FAIL(c->error, TOKDRAW_LIMIT, "%s: a string is limited to %d bytes", c->subject,
+                        TKD_MAX_PHRASE_BYTES);
+    }
     text.bytes = tkd_arena_string(c->arena, text.bytes, text.length);
     lists->strings.strings[lists->strings.count++] = text;
     return text.bytes ? TOKDRAW_OK : TKD_FAIL_MEMORY(c->error);
@@ -294,6 +298,26 @@ static tokdraw_status convert_order(tkd_conversion *c, const tkd_value *value) {
 
 /* Any type */
 
+/* A keyword may look like a boolean or a number. */
+static bool is_keyword(const tkd_value *value, const char *words) {
+    tkd_shown shown = tkd_show_value(value);
+    return tkd_is_among(
+        value->kind == TKD_STRING ? tkd_trim(tkd_text_of(value)) : tkd_span_of(shown.text), words);
+}
+
+tokdraw_status tkd_convert_members(const tkd_conversion *c, const tkd_value *value,
+                                   tkd_value *object) {
+    *object = tkd_unquoted(value);
+    if (object->kind == TKD_STRING && object->count) {
+        TKD_TRY(tkd_parse_json(tkd_text_of(value), c->subject, c->scratch, object, NULL, c->error));
+    }
+    bool is_on = true;
+    if (tkd_is_empty(object) || (tkd_as_boolean(object, &is_on) && !is_on))
+        *object = (tkd_value){.kind = TKD_OBJECT};
+    if (object->kind == TKD_OBJECT) return TOKDRAW_OK;
+    return TKD_REFUSE(c->error, "%s takes a JSON object", c->subject);
+}
+
 /* `given` is `value` before its quotes were seen through. */
 static tokdraw_status convert_by_type(tkd_conversion *c, const tkd_value *value,
                                       const tkd_value *given) {
@@ -321,9 +345,8 @@ static tokdraw_status convert_by_type(tkd_conversion *c, const tkd_value *value,
         datum->integer = truth;
         return require(c, is_right, "true or false", value);
     case TKD_TYPE_KEYWORD:
-        for (; given->kind == TKD_STRING && row->keywords[datum->integer]; datum->integer++) {
-            if (tkd_is_among(tkd_trim(tkd_text_of(given)), row->keywords[datum->integer]))
-                return TOKDRAW_OK;
+        for (; row->keywords[datum->integer]; datum->integer++) {
+            if (is_keyword(given, row->keywords[datum->integer])) return TOKDRAW_OK;
         }
         return require(c, false, row->info.range, given);
     case TKD_TYPE_PAIR:
@@ -338,6 +361,7 @@ static tokdraw_status convert_by_type(tkd_conversion *c, const tkd_value *value,
     case TKD_TYPE_STRINGS: return convert_strings(c, value, false);
     case TKD_TYPE_BREAKERS: return convert_strings(c, value, true);
     case TKD_TYPE_ORDER: return convert_order(c, value);
+    case TKD_TYPE_OBJECT: break;
     }
     return TOKDRAW_OK;
 }

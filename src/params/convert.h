@@ -23,4 +23,8 @@ typedef struct tkd_conversion {
 
 tokdraw_status tkd_convert(tkd_conversion *c, const tkd_value *value);
 
+/* For an object. One that is off has no members. */
+tokdraw_status tkd_convert_members(const tkd_conversion *c, const tkd_value *value,
+                                   tkd_value *object);
+
 #endif

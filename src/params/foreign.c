@@ -3,10 +3,10 @@
 
 const tkd_unsupported tkd_unsupported_rules[] = {
     {"tfs_z tfs tail_free_sampling", "1", "tail-free sampling is left out; min_p does its job"},
-    {"num_beams num_beam_groups beam_width", "1", "there is no beam search"},
-    {"use_beam_search diversity_penalty beam_width_array", "0", "it belongs to beam search"},
-    {"early_stopping beam_search_diversity_rate", "0 1", "it belongs to beam search"},
-    {"length_penalty", "1 0", "it belongs to beam search; see exponential_decay_length_penalty"},
+    {"num_beam_groups", "1", "beam search has no groups"},
+    {"use_beam_search", "0", "set num_beams"},
+    {"diversity_penalty beam_width_array", "0", "beam search has one width and no groups"},
+    {"beam_search_diversity_rate", "0 1", "beams are ranked by their scores alone"},
     {"penalty_alpha dola_layers", "0", "it needs the model's hidden states"},
     {"n n_cmpl best_of num_return_sequences", "1",
      "start one sequence for each choice, each with its own choice_index"},
@@ -21,15 +21,11 @@ const tkd_unsupported tkd_unsupported_rules[] = {
     {"phrase_rep_pen", "0", "see dry_multiplier"},
     {"dry_max_ngram dry_max_occurrences dry_early_exit_match_len", "0",
      "DRY always finds the longest repeat"},
-    {"top_p_decay", "1", "top_p is the same at every step"},
-    {"top_p_min top_p_reset_ids", "0 1e-6 1", "top_p is the same at every step"},
     {"math1_temp", "1 0", "NovelAI's unified sampler is left out"},
     {"math1_quad math1_quad_entropy_scale", "0", "NovelAI's unified sampler is left out"},
-    {"bad_words banned_strings bad", "", "it needs a tokenizer; give the ids in bad_words_ids"},
     {"reasoning_budget_start_tag reasoning_budget_end_tag reasoning_budget_end_tags "
      "reasoning_budget_message",
      "", "it needs a tokenizer; give thinking_start_ids and thinking_end_ids"},
-    {"token_healing", "0", "it needs a tokenizer"},
     {"grammar grammar_string json_schema regex regex_pattern ebnf guided_json guided_regex "
      "guided_grammar structured_outputs response_format format structured "
      "force_words_ids constraints guided_decoding structural_tag grammar_triggers",
@@ -39,9 +35,7 @@ const tkd_unsupported tkd_unsupported_rules[] = {
     {"stop_regex", "", "stop strings are matched as they are"},
     {"watermark watermarking watermarking_config", "0", "there are no watermarks"},
     {"max_time t_max_predict_ms", "0 -1", "there is no clock; see tokdraw_finish"},
-    {"repetition_detection loop_detect_window", "0",
-     "loops are not detected; see dry_multiplier and max_tokens"},
-    {"renormalize_logits", "0 1", "it changes no probability, so true and false are both accepted"},
+    {"loop_detect_window", "0", "see loop_max_pattern_size and loop_min_span"},
     {"remove_invalid_values", "0", "set nan to \"ban\""},
     {"prompt_logprobs logprob_token_ids prompt_logprob_token_ids prompt_logprob_start", "",
      "see the queries of tokdraw_request"},

@@ -161,6 +161,10 @@ tokdraw_status tokdraw_params_set_json(tokdraw_params *params, const char *name,
     return end_change(&c, set_from_json(&c, name, json, length));
 }
 
+void tokdraw_params_declare(tokdraw_params *params, uint32_t abilities) {
+    params->abilities = abilities;
+}
+
 tokdraw_status tokdraw_params_begin_source(tokdraw_params *params, const char *label,
                                            tokdraw_error *error) {
     TKD_TRY(tkd_need(params, "params", error));

@@ -42,6 +42,7 @@ static void update_rules(tkd_resolved *r) {
         r->rule_is_on[leader] = is_started[leader] && !is_vetoed[leader];
     }
     r->features_on = r->rule_is_on[TKD_DYNATEMP_RANGE] ? STAGE_BIT(TEMPERATURE) : 0;
+    if (r->rule_is_on[TKD_TOP_P_DECAY]) r->features_on |= STAGE_BIT(TOP_P);
     for (int feature = 0; feature < TKD_FEATURE_COUNT; feature++) {
         if (r->rule_is_on[tkd_features[feature].leader]) r->features_on |= TKD_FEATURE_BIT(feature);
     }
@@ -418,7 +419,30 @@ static void warn_of_idle(tkd_resolved *r, tkd_param param) {
         return;
     }
     if (r->is_lent[param] || tkd_same_datum(&r->values[param], &tkd_table[param].initial)) return;
+    for (const tkd_clause *clause = r->dialect->clauses; clause->kind; clause++) {
+        bool is_default = clause->kind == TKD_CLAUSE_DEFAULT && clause->param == param;
+        if (is_default && clause->result == tkd_amount_of(param, &r->values[param])) return;
+    }
     TKD_WARN_OF(r, param, " does nothing without %s", tkd_param_name(tkd_leader_of(param)));
+}
+
+static tokdraw_status check_abilities(tkd_resolved *r, uint32_t declared) {
+    static const struct {
+        tkd_param param;
+        uint32_t ability;
+        const char *reason;
+    } needs[] = {
+        {TKD_TOKEN_HEALING, TOKDRAW_CAN_HEAL,
+         "is not supported here: it needs an engine that can shorten its prompt"},
+        {TKD_BANNED_STRINGS, TOKDRAW_CAN_BACKTRACK,
+         "is not supported here: it needs an engine that can take tokens back, unlike bad_words"},
+        {TKD_NUM_BEAMS, TOKDRAW_CAN_SEARCH_BEAMS,
+         "is not supported here: it needs an engine that runs beam search"}};
+    for (size_t i = 0; i < TKD_COUNT_OF(needs); i++) {
+        if (!r->rule_is_on[needs[i].param] || declared & needs[i].ability) continue;
+        TKD_TRY(tkd_cannot_use(r, needs[i].param, needs[i].reason));
+    }
+    return TOKDRAW_OK;
 }
 
 static tokdraw_status check_values(tkd_resolved *r) {
@@ -436,6 +460,13 @@ static tokdraw_status check_values(tkd_resolved *r) {
     }
     TKD_TRY(check_not_above(r, TKD_MIN_TOKENS, TKD_MAX_TOKENS));
     TKD_TRY(check_not_above(r, TKD_MIN_LENGTH, TKD_MAX_LENGTH));
+    if (on[TKD_LOOP_MAX_PATTERN_SIZE])
+        TKD_TRY(check_not_above(r, TKD_LOOP_MIN_PATTERN_SIZE, TKD_LOOP_MAX_PATTERN_SIZE));
+    static const tkd_param beamless[] = {TKD_MIROSTAT, TKD_ADAPTIVE_TARGET, TKD_BANNED_STRINGS};
+    for (size_t i = 0; on[TKD_NUM_BEAMS] && i < TKD_COUNT_OF(beamless); i++) {
+        if (on[beamless[i]])
+            return TKD_BLAME(r, beamless[i], " does not work with %s", "num_beams");
+    }
     if (on[TKD_MIROSTAT] && on[TKD_ADAPTIVE_TARGET]) {
         return TKD_BLAME(r, TKD_MIROSTAT, " and %s each replace the draw; turn one of them off",
                          tkd_name_given(r, TKD_ADAPTIVE_TARGET).text);
@@ -500,15 +531,32 @@ static tkd_feature_set idle_when_greedy(const tkd_resolved *r) {
     return r->features_on & row_features & ~effective;
 }
 
+/* A beam search samples only if something asks for that, as a temperature of 1 does. */
+static bool settle_plain_beams(tkd_resolved *r, bool is_told_not_to) {
+    int64_t *samples = &r->values[TKD_SAMPLE_BEAMS].integer;
+    if (!r->rule_is_on[TKD_NUM_BEAMS]) return false;
+    bool is_asked = r->features_on & row_features || r->origins[TKD_TEMPERATURE] ||
+                    r->values[TKD_DO_SAMPLE].integer == true;
+    *samples =
+        !is_told_not_to && !tkd_takes_best(r) && (*samples == TKD_UNSET ? is_asked : *samples);
+    if (*samples) return false;
+    tkd_feature_set unused =
+        r->features_on & row_features & ~(tkd_takes_best(r) ? STAGE_BIT(TEMPERATURE) : 0);
+    if (unused)
+        TKD_WARN_OF(r, TKD_NUM_BEAMS, " does not sample here, so these do nothing: %s",
+                    name_features(unused).text);
+    return true;
+}
+
 static void settle_sampling(tkd_resolved *r) {
-    bool is_told = is_told_not_to_sample(r);
+    bool is_told = is_told_not_to_sample(r), is_search = settle_plain_beams(r, is_told);
     tkd_param cause = is_told ? TKD_DO_SAMPLE : TKD_TEMPERATURE;
     tkd_feature_set idle = is_told || tkd_takes_best(r) ? idle_when_greedy(r) : 0;
-    if (idle) {
+    if (idle && !is_search) {
         TKD_WARN_OF(r, cause, " is %s, so the best token is taken and these do nothing: %s",
                     value_given(r, cause).text, name_features(idle).text);
     }
-    if (!is_told) return;
+    if (!is_told && !is_search) return;
     r->values[TKD_TEMPERATURE].number = r->values[TKD_DYNATEMP_RANGE].number = 0;
     r->origins[TKD_TEMPERATURE] = r->origins[TKD_DO_SAMPLE];
     update_rules(r);
@@ -537,6 +585,7 @@ tokdraw_status tkd_resolve(tkd_resolved *r, const tokdraw_params *params, int32_
         switch_off(r, ~(STAGE_BIT(TEMPERATURE) | OTHER_BIT(MIROSTAT)),
                    "with mirostat, llama.cpp applies only bias and temperature");
     }
+    TKD_TRY(check_abilities(r, params->abilities));
     TKD_TRY(settle_order(r, vocab_size));
     TKD_TRY(check_values(r));
     settle_sampling(r);

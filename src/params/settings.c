@@ -135,6 +135,7 @@ static tokdraw_status check_ids(compiler *c, tkd_param param, tkd_id_list ids) {
 }
 
 static tokdraw_status check_against_vocab(compiler *c) {
+    const char *needs_texts = "needs the text of each token, which this vocabulary lacks";
     for (tkd_param param = 0; param < TKD_PARAM_COUNT; param++) {
         const tkd_lists *given = c->r.values[param].lists;
         if (!given || !c->r.origins[param] || tkd_is_idle(&c->r, param)) continue;
@@ -144,8 +145,10 @@ static tokdraw_status check_against_vocab(compiler *c) {
             TKD_TRY(check_ids(c, param, given->sequences.lists[i]));
         }
         if (!given->strings.count || c->vocab->offsets) continue;
-        TKD_TRY(tkd_cannot_use(&c->r, param,
-                               "needs the text of each token, which this vocabulary lacks"));
+        TKD_TRY(tkd_cannot_use(&c->r, param, needs_texts));
+    }
+    if (!tkd_is_idle(&c->r, TKD_TOKEN_HEALING) && !c->vocab->offsets) {
+        TKD_TRY(tkd_cannot_use(&c->r, TKD_TOKEN_HEALING, needs_texts));
     }
     int32_t first = (int32_t)as_integer(c, TKD_FORCED_BOS_TOKEN_ID);
     return check_ids(c, TKD_FORCED_BOS_TOKEN_ID, (tkd_id_list){&first, first >= 0});

@@ -42,6 +42,7 @@ static bool off_at_one(double amount) { return amount == 1; }
 #define ID_LIST LIST(IDS, "ids", "[]", "[]")
 #define UNSET_IDS LIST(IDS, "ids", "null", "")
 #define STRING_LIST LIST(STRINGS, "strings", "[]", "[]")
+#define MEMBERS(prefix) TYPED(OBJECT, "object", "null", "null"), .member_prefix = (prefix), ANY
 #define STAGE_LIST LIST(ORDER, "order", "null", "")
 
 /* Ranges. Edits are f32, so "more" ends at the largest float. */

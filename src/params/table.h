@@ -18,6 +18,7 @@ typedef enum tkd_param {
 
 enum { TKD_SCOPE_ALL, TKD_SCOPE_OUTPUT };
 enum { TKD_STOP_LONGEST, TKD_STOP_FIRST };
+enum { TKD_EARLY_NO, TKD_EARLY_YES, TKD_EARLY_NEVER };
 enum { TKD_UNSET = -1 }; /* a boolean that was not given, where that is neither value */
 
 /* How a value is read and written. */
@@ -34,7 +35,8 @@ typedef enum tkd_type {
     TKD_TYPE_SEQUENCE_BIAS,
     TKD_TYPE_STRINGS,
     TKD_TYPE_BREAKERS,
-    TKD_TYPE_ORDER
+    TKD_TYPE_ORDER,
+    TKD_TYPE_OBJECT /* has no value: its members set other parameters */
 } tkd_type;
 
 typedef struct tkd_id_list {
@@ -76,6 +78,7 @@ typedef struct tkd_param_row {
     bool (*is_off)(double amount); /* NULL: at its default */
     double low, high;              /* the range, where they differ */
     const char *const *keywords;   /* each with its synonyms; NULL follows the last */
+    const char *member_prefix;     /* of an object: what makes a key a parameter's name */
     tokdraw_param_info info;
 } tkd_param_row;
 

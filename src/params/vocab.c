@@ -148,7 +148,56 @@ void tokdraw_vocab_free(tokdraw_vocab *vocab) {
     free(vocab->newline_ids.ids);
     free(vocab->bytes);
     free(vocab->offsets);
+    free(atomic_load(&vocab->sorted));
     free(vocab);
+}
+
+static int compare_entries(const void *left, const void *right) {
+    const tkd_vocab_entry *a = left, *b = right;
+    int order = memcmp(a->bytes, b->bytes, tkd_smaller(a->length, b->length));
+    if (order == 0) order = (a->length > b->length) - (a->length < b->length);
+    return order ? order : compare_ids(&a->token, &b->token);
+}
+
+bool tkd_sorted_vocab(const tokdraw_vocab *vocab, tkd_vocab_range *all) {
+    tokdraw_vocab *shared = (tokdraw_vocab *)vocab;
+    size_t count = (size_t)vocab->size;
+    if (!atomic_load(&shared->sorted)) {
+        tkd_vocab_entry *entries = malloc(count * sizeof *entries), *none = NULL;
+        if (!entries) return false;
+        for (int32_t token = 0; token < vocab->size; token++) {
+            tkd_span text = tkd_token_text(vocab, token);
+            entries[token] = (tkd_vocab_entry){text.bytes, (uint32_t)text.length, token};
+        }
+        qsort(entries, count, sizeof *entries, compare_entries);
+        /* Another thread may have got there first. */
+        if (!atomic_compare_exchange_strong(&shared->sorted, &none, entries)) free(entries);
+    }
+    *all = (tkd_vocab_range){atomic_load(&shared->sorted), count, 0};
+    return true;
+}
+
+/* How many of a range have a next byte below `byte`, or none at all. */
+static size_t count_below(tkd_vocab_range range, int byte) {
+    size_t low = 0, high = range.count;
+    while (low < high) {
+        const tkd_vocab_entry *middle = &range.entries[low + (high - low) / 2];
+        if (middle->length == range.depth || (unsigned char)middle->bytes[range.depth] < byte) {
+            low = (size_t)(middle - range.entries) + 1;
+        } else {
+            high = (size_t)(middle - range.entries);
+        }
+    }
+    return low;
+}
+
+tkd_vocab_range tkd_tokens_beginning(tkd_vocab_range range, tkd_span bytes) {
+    for (size_t i = 0; i < bytes.length && range.count; i++) {
+        size_t first = count_below(range, (unsigned char)bytes.bytes[i]);
+        size_t end = count_below(range, (unsigned char)bytes.bytes[i] + 1);
+        range = (tkd_vocab_range){range.entries + first, end - first, range.depth + 1};
+    }
+    return range;
 }
 
 bool tkd_vocabs_equal(const tokdraw_vocab *a, const tokdraw_vocab *b) {

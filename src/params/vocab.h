@@ -33,6 +33,18 @@ static inline bool tkd_id_sets_equal(tkd_id_set a, tkd_id_set b) {
 /* Sorts `ids` in place and drops the repeats. */
 tkd_id_set tkd_id_set_from(int32_t *ids, size_t count);
 
+typedef struct tkd_vocab_entry {
+    const char *bytes;
+    uint32_t length;
+    int32_t token;
+} tkd_vocab_entry;
+
+/* Tokens in the order of their texts, which share their first `depth` bytes. */
+typedef struct tkd_vocab_range {
+    const tkd_vocab_entry *entries;
+    size_t count, depth;
+} tkd_vocab_range;
+
 struct tokdraw_vocab {
     atomic_size_t references;
     int32_t size;
@@ -44,6 +56,7 @@ struct tokdraw_vocab {
     char *bytes;
     size_t *offsets;
     uint64_t fingerprint; /* of all but the end ids; saved sequences hold it */
+    _Atomic(tkd_vocab_entry *) sorted; /* made when it is first asked for */
 };
 
 static inline bool tkd_in_vocab(const tokdraw_vocab *vocab, int32_t token) {
@@ -56,6 +69,12 @@ static inline tkd_span tkd_token_text(const tokdraw_vocab *vocab, int32_t token)
     size_t start = vocab->offsets[token];
     return (tkd_span){vocab->bytes + start, vocab->offsets[token + 1] - start};
 }
+
+/* All the tokens. False if memory ran out. */
+bool tkd_sorted_vocab(const tokdraw_vocab *vocab, tkd_vocab_range *all);
+
+/* Those of a range whose texts go on with these bytes. */
+tkd_vocab_range tkd_tokens_beginning(tkd_vocab_range range, tkd_span bytes);
 
 bool tkd_vocabs_equal(const tokdraw_vocab *a, const tokdraw_vocab *b);
 

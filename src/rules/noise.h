@@ -13,7 +13,13 @@ enum { TKD_GROUP = 64 }; /* tokens that share an earliest arrival */
 #define TKD_PHILOX_KEY_STEP_1 0xBB67AE85u
 
 /* A race uses its own purpose for the groups and the next one for the tokens. */
-enum { TKD_PURPOSE_DRAW = 0, TKD_PURPOSE_COIN = 2, TKD_PURPOSE_REDRAW = 3, TKD_PURPOSE_RESEED = 5 };
+enum {
+    TKD_PURPOSE_DRAW = 0,
+    TKD_PURPOSE_COIN = 2,
+    TKD_PURPOSE_REDRAW = 3,
+    TKD_PURPOSE_RESEED = 5,
+    TKD_PURPOSE_CHILD = 6
+};
 enum { TKD_COIN_XTC = 0, TKD_COIN_RATIO = 1 };
 
 typedef struct tkd_noise {
@@ -47,6 +53,12 @@ TKD_RULE tkd_random tkd_philox(tkd_noise noise, uint32_t index, uint32_t purpose
 TKD_RULE uint64_t tkd_backtrack_seed(uint64_t seed, uint32_t nth) {
     tkd_noise noise = {seed, 0, 0};
     return tkd_philox(noise, nth, TKD_PURPOSE_RESEED).first;
+}
+
+/* In a stochastic beam search, the seed for what follows a prefix and then this token. */
+TKD_RULE uint64_t tkd_child_seed(uint64_t seed, int32_t token) {
+    tkd_noise noise = {seed, 0, 0};
+    return tkd_philox(noise, (uint32_t)token, TKD_PURPOSE_CHILD).first;
 }
 
 /* Strictly between 0 and 1. Both it and 1 minus it are exact. */

@@ -111,6 +111,7 @@ TKD_BAND_RULE bool tkd_run_stage(tkd_band *band, const tkd_plan *plan, tkd_stage
         }
         break;
     case TKD_STAGE_TOP_P:
+        if (plan->top_p == 1) break; /* a decay has yet to begin */
         if (min_keep == 1 && tkd_band_defer(band, stage, plan->top_p)) break;
         tkd_keep_mass(band, plan->top_p, min_keep);
         break;

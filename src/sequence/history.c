@@ -86,8 +86,20 @@ static uint64_t hash_positions(const int32_t *tokens, size_t start, size_t end) 
     return sum;
 }
 
+uint64_t tkd_history_hash(const tokdraw_sequence *sequence, size_t end) {
+    return sequence->token_hash - hash_positions(sequence->tokens, end, sequence->count);
+}
+
+bool tkd_starts_over(const tokdraw_sequence *sequence, size_t *known, size_t context) {
+    if (sequence->prompt_count < *known && *known <= sequence->count) return false;
+    *known = tkd_position_before(sequence, sequence->count, context);
+    return true;
+}
+
 static void update_rules(tokdraw_sequence *sequence, size_t known) {
-    TKD_FOR_EACH_RULE(rule, sequence->sampler) {
+    sequence->prompt_count = tkd_smaller(sequence->prompt_count, sequence->count); /* for healing */
+    tkd_follow_healing(sequence, known);
+    TKD_FOR_EACH_RULE(rule, sequence->sampler->rules_on) {
         if (tkd_rules[rule]->follow) tkd_rules[rule]->follow(tkd_view_of(sequence, rule), known);
     }
 }
@@ -124,11 +136,12 @@ void tkd_history_push(tokdraw_sequence *sequence, const int32_t *tokens, size_t 
 }
 
 void tkd_history_pop(tokdraw_sequence *sequence, size_t count) {
-    assert(count <= tkd_output_count(sequence));
+    assert(count <= tkd_output_count(sequence) || tkd_output_count(sequence) == 0);
     size_t known = sequence->count;
     sequence->count -= count;
     sequence->stop_start = tkd_smaller(sequence->stop_start, sequence->count);
     sequence->choices_start = tkd_smaller(sequence->choices_start, sequence->count);
+    sequence->phrases_start = tkd_smaller(sequence->phrases_start, sequence->count);
     sequence->token_hash -= hash_positions(sequence->tokens, sequence->count, known);
     follow_tokens(sequence, known);
 }
@@ -137,6 +150,7 @@ void tkd_history_end_turn(tokdraw_sequence *sequence) {
     const tokdraw_sampler *sampler = sequence->sampler;
     size_t turn_start = sequence->prompt_count;
     sequence->prompt_count = sequence->count;
+    sequence->healing = (tkd_healing){0};
     for (size_t which = 0; which < sampler->window_count; which++) {
         const tkd_count_window *window = &sampler->windows[which];
         if (!window->has_prompt) tkd_tally_clear(&sequence->history.tallies[which]);

@@ -52,6 +52,10 @@ typedef struct tkd_rule_ops {
 
     bool (*write)(tkd_rule_view view, tkd_step_writer *writer);
 
+    /* For a rule on the output's text: whether these bytes may come next. Healing asks this, and
+     * until it is over the rule writes no mask. */
+    bool (*allows)(tkd_rule_view view, tkd_span text);
+
     /* Asked after each accepted token. */
     tkd_ending (*ends)(tkd_rule_view view);
 } tkd_rule_ops;
@@ -60,14 +64,13 @@ typedef struct tkd_rule_ops {
 TKD_RULES(TKD_DECLARE_RULE)
 extern const tkd_rule_ops *const tkd_rules[TKD_RULE_COUNT];
 
-/* Runs the next statement for each rule that is on. */
-#define TKD_FOR_EACH_RULE(rule, sampler)                                                           \
-    for (uint32_t rest = (sampler)->rules_on, rule;                                                \
+/* Runs the next statement for each rule of a set. */
+#define TKD_FOR_EACH_RULE(rule, rules)                                                           \
+    for (uint32_t rest = (rules), rule;                                                \
          rest && (rule = (uint32_t)__builtin_ctz(rest), 1); rest &= rest - 1)
 
 static inline tkd_rule_view tkd_view_of(const tokdraw_sequence *sequence, tkd_rule rule) {
     const tokdraw_sampler *sampler = sequence->sampler;
-    assert(tkd_sampler_has(sampler, rule));
     return (tkd_rule_view){sequence, sampler, &sampler->settings, sampler->tables[rule],
                            sequence->history.states + sampler->state_offsets[rule]};
 }
@@ -79,6 +82,18 @@ size_t tkd_ask_for_counts(tokdraw_sampler *sampler, tkd_count_window window);
 
 /* Has each sequence index its history, for repeats of this many tokens or more. */
 void tkd_ask_for_repeats(tokdraw_sampler *sampler, size_t shortest);
+
+/* Lengthens the state of the rule that is being built. */
+void tkd_ask_for_state(tokdraw_sampler *sampler, size_t size);
+
+/* A mask of no tokens in the sampler's arena, or NULL. */
+uint32_t *tkd_new_mask(tokdraw_sampler *sampler);
+
+/* ---- For `follow` ---- */
+
+/* For a state that depends on the output's last `context` bytes. Returns whether it must start
+ * over, and then moves `*known` to the position to start from. */
+bool tkd_starts_over(const tokdraw_sequence *sequence, size_t *known, size_t context);
 
 /* ---- For `write` ---- */
 
@@ -114,6 +129,13 @@ static inline void tkd_mask_allow(uint32_t *mask, int32_t token) {
     mask[token / 32] |= UINT32_C(1) << token % 32;
 }
 
+static inline void tkd_mask_ban(uint32_t *mask, int32_t token) {
+    mask[token / 32] &= ~(UINT32_C(1) << token % 32);
+}
+
+/* The plan, to change for this step alone. */
+tkd_plan *tkd_change_plan(tkd_step_writer *writer);
+
 /* ---- What rules know of each other ---- */
 
 /* The position after the latest thinking block, 0 if there is none, or SIZE_MAX while one is open.
@@ -122,6 +144,18 @@ size_t tkd_answer_start(const tokdraw_sequence *sequence);
 
 /* The token that a spent thinking budget forces next, or NULL. */
 const int32_t *tkd_thinking_forces(const tokdraw_sequence *sequence);
+
+/* Where the output stands with `banned_strings`. */
+typedef struct tkd_phrase {
+    size_t start;           /* tokens from this position on may be taken back */
+    const tkd_span *string; /* the one that the last token completed, if any; then they must be */
+    size_t bytes;           /* from its start to the output's end */
+    bool is_last_try;
+} tkd_phrase;
+tkd_phrase tkd_phrase_under_way(const tokdraw_sequence *sequence);
+
+/* Healing outlives a change of sampler, so its state is the sequence's own. */
+void tkd_follow_healing(tokdraw_sequence *sequence, size_t known);
 
 /* The distinct tokens of `encoder_tokens` that the vocabulary has. False if memory ran out. */
 bool tkd_encoder_set(tokdraw_sampler *sampler, tkd_id_set *set);

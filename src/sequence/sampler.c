@@ -27,13 +27,23 @@ void tkd_ask_for_repeats(tokdraw_sampler *sampler, size_t shortest) {
     sampler->key_length = tkd_smaller(shortest, longest_key);
 }
 
+void tkd_ask_for_state(tokdraw_sampler *sampler, size_t size) {
+    size_t word = alignof(uint64_t);
+    sampler->state_size += (size + word - 1) / word * word;
+}
+
+uint32_t *tkd_new_mask(tokdraw_sampler *sampler) {
+    size_t size = tkd_mask_words(&sampler->settings.plan) * sizeof(uint32_t);
+    void *mask = tkd_arena_array(&sampler->arena, size, 1);
+    return mask ? memset(mask, 0, size) : NULL;
+}
+
 static tokdraw_status build_rule(tokdraw_sampler *sampler, tkd_rule rule, tokdraw_error *error) {
     const tkd_rule_ops *ops = tkd_rules[rule];
     if (!ops->is_on || !ops->is_on(&sampler->settings)) return TOKDRAW_OK;
     sampler->rules_on |= UINT32_C(1) << rule;
     sampler->state_offsets[rule] = sampler->state_size;
-    size_t word = alignof(uint64_t);
-    sampler->state_size += (ops->state_size + word - 1) / word * word;
+    tkd_ask_for_state(sampler, ops->state_size);
     if (!ops->build) return TOKDRAW_OK;
 
     void *table = sampler->tables[rule] = tkd_arena_array(&sampler->arena, ops->table_size, 1);
@@ -100,6 +110,10 @@ void tokdraw_sampler_free(tokdraw_sampler *sampler) {
 const char *tokdraw_sampler_warning(const tokdraw_sampler *sampler, size_t index) {
     tkd_strings warnings = sampler->settings.warnings;
     return index < warnings.count ? warnings.strings[index].bytes : NULL;
+}
+
+int32_t tokdraw_sampler_beams(const tokdraw_sampler *sampler) {
+    return (int32_t)sampler->settings.num_beams;
 }
 
 bool tokdraw_sampler_is_greedy(const tokdraw_sampler *sampler) { return sampler->settings.greedy; }

@@ -47,6 +47,11 @@ static inline bool tkd_token_ends(const tokdraw_sampler *sampler, int32_t token)
     return !sampler->settings.ignore_eos && tkd_id_set_has(sampler->settings.end_ids, token);
 }
 
+static inline bool tkd_token_adds_text(const tokdraw_sampler *sampler, int32_t token) {
+    return !tkd_token_is_hidden(sampler, token) && !tkd_token_ends(sampler, token) &&
+           !tkd_id_set_has(sampler->settings.stop_token_ids, token);
+}
+
 /* Adds a reference, which tokdraw_sampler_free drops. */
 tokdraw_sampler *tkd_sampler_retain(const tokdraw_sampler *sampler);
 

@@ -29,6 +29,10 @@ enum {
     SAVED_AT_COUNT,
     SAVED_AT_STOP_START,
     SAVED_AT_CHOICES_START,
+    SAVED_AT_PHRASES_START,
+    SAVED_AT_HEALING_WAS_ASKED,
+    SAVED_AT_HEALING_TOKEN,
+    SAVED_AT_HEALING_LENGTH,
     SAVED_AT_ADAPTIVE_COUNT,
     SAVED_AT_BACKTRACK_COUNT,
     SAVED_WORDS
@@ -36,7 +40,7 @@ enum {
 
 static uint64_t saved_size(const uint64_t header[SAVED_WORDS]) {
     return 8 * (uint64_t)SAVED_WORDS + 4 * header[SAVED_AT_COUNT] +
-           16 * (header[SAVED_AT_ADAPTIVE_COUNT] + 1) + 8 * header[SAVED_AT_BACKTRACK_COUNT] + 8;
+           16 * (header[SAVED_AT_ADAPTIVE_COUNT] + 1) + 20 * header[SAVED_AT_BACKTRACK_COUNT] + 8;
 }
 
 static void put_little_endian(unsigned char **next, uint64_t value, size_t size) {
@@ -62,7 +66,7 @@ size_t tokdraw_sequence_save(const tokdraw_sequence *sequence, void *bytes, size
                                           sequence->prompt_count,
                                           sequence->count,
                                           sequence->stop_start,
-                                          sequence->choices_start,
+                                          sequence->choices_start, sequence->phrases_start, sequence->healing.was_asked, (uint64_t)sequence->healing.token, sequence->healing.length,
                                           sequence->adaptive_count,
                                           sequence->backtrack_count};
     size_t size = (size_t)saved_size(header);
@@ -72,15 +76,17 @@ size_t tokdraw_sequence_save(const tokdraw_sequence *sequence, void *bytes, size
     for (size_t i = 0; i < SAVED_WORDS; i++) put_little_endian(&next, header[i], 8);
     for (size_t i = 0; i < sequence->count; i++)
         put_little_endian(&next, (uint32_t)sequence->tokens[i], 4);
+    for (size_t i = 0; i < sequence->backtrack_count; i++) {
+        put_little_endian(&next, sequence->backtracks[i].start, 4);
+        put_little_endian(&next, sequence->backtracks[i].nth, 4);
+        put_little_endian(&next, (uint32_t)sequence->backtracks[i].banned, 4);
+        put_little_endian(&next, sequence->backtracks[i].history_hash, 8);
+    }
     for (size_t i = 0; i <= sequence->adaptive_count; i++) {
         const double *state =
             i < sequence->adaptive_count ? sequence->earlier_adaptive[i] : sequence->adaptive;
         put_little_endian(&next, tkd_double_bits(state[0]), 8);
         put_little_endian(&next, tkd_double_bits(state[1]), 8);
-    }
-    for (size_t i = 0; i < sequence->backtrack_count; i++) {
-        put_little_endian(&next, sequence->backtracks[i].start, 4);
-        put_little_endian(&next, sequence->backtracks[i].nth, 4);
     }
     put_little_endian(&next, tkd_hash_bytes(0, bytes, size - 8), 8);
     return size;
@@ -122,7 +128,9 @@ static tokdraw_status read_saved_header(const tokdraw_sampler *sampler, const un
     bool agrees = count <= TKD_MAX_HISTORY && prompt_count <= count &&
                   header[SAVED_AT_STOP_START] <= count && header[SAVED_AT_CHOICES_START] <= count &&
                   header[SAVED_AT_ADAPTIVE_COUNT] <= most_adaptive &&
-                  header[SAVED_AT_BACKTRACK_COUNT] <= TKD_MAX_HISTORY + 1 &&
+                  header[SAVED_AT_BACKTRACK_COUNT] <= UINT32_MAX && header[SAVED_AT_PHRASES_START] <= count &&
+                  header[SAVED_AT_HEALING_WAS_ASKED] <= 1 && header[SAVED_AT_HEALING_TOKEN] < (uint64_t)sampler->vocab->size &&
+                  header[SAVED_AT_HEALING_LENGTH] <= tkd_token_text(sampler->vocab, (int32_t)header[SAVED_AT_HEALING_TOKEN]).length * header[SAVED_AT_HEALING_WAS_ASKED] &&
                   header[SAVED_AT_SEED_FROM_SYSTEM] <= 1 &&
                   header[SAVED_AT_CHOICE_INDEX] <= UINT32_MAX && saved_size(header) == length;
     return agrees ? TOKDRAW_OK : FAIL_DAMAGED(error, "its header contradicts itself");
@@ -149,10 +157,13 @@ static tokdraw_status replay_tokens(tokdraw_sequence *sequence, const uint64_t h
     if (status) return status;
     sequence->stop_start = tkd_smaller((size_t)header[SAVED_AT_STOP_START], end - stopped);
     sequence->choices_start = tkd_smaller((size_t)header[SAVED_AT_CHOICES_START], end - stopped);
+    sequence->phrases_start = tkd_smaller((size_t)header[SAVED_AT_PHRASES_START], end - stopped);
+    size_t healed = (size_t)header[SAVED_AT_HEALING_LENGTH];
+    sequence->healing = (tkd_healing){header[SAVED_AT_HEALING_WAS_ASKED], (int32_t)header[SAVED_AT_HEALING_TOKEN], healed, .left = healed};
     tkd_history_push(sequence, tokens + prompt_count, count, false);
     tkd_reopen(sequence);
 
-    if (stopped && !sequence->finish.reason)
+    if (stopped && !sequence->finish.reason && !sequence->finish.take_back)
         status = tokdraw_accept(sequence, tokens[end - 1], NULL, error);
     if (status) return status;
     /* The caller may have finished it before its prompt reached max_length. */
@@ -164,35 +175,30 @@ static tokdraw_status replay_tokens(tokdraw_sequence *sequence, const uint64_t h
                : FAIL_DAMAGED(error, "its tokens do not finish it so");
 }
 
-static tokdraw_status read_saved_state(tokdraw_sequence *sequence,
-                                       const uint64_t header[SAVED_WORDS],
-                                       const unsigned char *next, tokdraw_error *error) {
-    tokdraw_sequence_set_seed(sequence, header[SAVED_AT_SEED],
-                              (uint32_t)header[SAVED_AT_CHOICE_INDEX]);
-    sequence->seed_from_system = header[SAVED_AT_SEED_FROM_SYSTEM];
-    sequence->adaptive_count = (size_t)header[SAVED_AT_ADAPTIVE_COUNT];
-    sequence->backtrack_count = (size_t)header[SAVED_AT_BACKTRACK_COUNT];
-    if (!TKD_RESERVE(sequence->earlier_adaptive, sequence->adaptive_capacity,
-                     sequence->adaptive_count) ||
-        !TKD_RESERVE(sequence->backtracks, sequence->backtrack_capacity,
-                     sequence->backtrack_count)) {
-        return TKD_FAIL_MEMORY(error);
+static tokdraw_status read_backtracks(tokdraw_sequence *sequence, size_t count, const unsigned char **next, tokdraw_error *error) {
+    if (!TKD_RESERVE(sequence->backtracks, sequence->backtrack_capacity, count)) return TKD_FAIL_MEMORY(error);
+    for (size_t i = 0; i < count; i++) {
+        tkd_backtrack *made = &sequence->backtracks[sequence->backtrack_count++];
+        made->start = (uint32_t)take_little_endian(next, 4);
+        made->nth = (uint32_t)take_little_endian(next, 4);
+        made->banned = (int32_t)take_little_endian(next, 4);
+        made->history_hash = take_little_endian(next, 8);
+        bool ascends = i ? made->start >= made[-1].start && made->nth > made[-1].nth : made->nth > 0;
+        if (!ascends || made->banned < -1 || made->banned >= sequence->sampler->vocab->size) {
+            return FAIL_DAMAGED(error, "a backtrack is impossible");
+        }
     }
-    for (size_t i = 0; i <= sequence->adaptive_count; i++) {
-        double *state =
-            i < sequence->adaptive_count ? sequence->earlier_adaptive[i] : sequence->adaptive;
-        state[0] = tkd_bits_double(take_little_endian(&next, 8));
-        state[1] = tkd_bits_double(take_little_endian(&next, 8));
-        if (tkd_adaptive_fault(sequence, state))
-            return FAIL_DAMAGED(error, "an adaptive state is impossible");
-    }
-    for (size_t i = 0; i < sequence->backtrack_count; i++) {
-        tkd_backtrack *made = &sequence->backtracks[i];
-        made->start = (uint32_t)take_little_endian(&next, 4);
-        made->nth = (uint32_t)take_little_endian(&next, 4);
-        bool ascends = i ? made->start > made[-1].start && made->nth > made[-1].nth : made->nth > 0;
-        if (!ascends || made->start > TKD_MAX_HISTORY)
-            return FAIL_DAMAGED(error, "its backtracks are out of order");
+    return TOKDRAW_OK;
+}
+
+static tokdraw_status read_adaptive_states(tokdraw_sequence *sequence, size_t count, const unsigned char **next, tokdraw_error *error) {
+    if (!TKD_RESERVE(sequence->earlier_adaptive, sequence->adaptive_capacity, count)) return TKD_FAIL_MEMORY(error);
+    sequence->adaptive_count = count;
+    for (size_t i = 0; i <= count; i++) {
+        double *state = i < count ? sequence->earlier_adaptive[i] : sequence->adaptive;
+        state[0] = tkd_bits_double(take_little_endian(next, 8));
+        state[1] = tkd_bits_double(take_little_endian(next, 8));
+        if (tkd_adaptive_fault(sequence, state)) return FAIL_DAMAGED(error, "an adaptive state is impossible");
     }
     return TOKDRAW_OK;
 }
@@ -214,8 +220,11 @@ tokdraw_sequence *tokdraw_sequence_restore(const tokdraw_sampler *sampler, const
     for (size_t i = 0; tokens && i < count; i++) tokens[i] = (int32_t)take_little_endian(&next, 4);
     tkd_float_mode host = tkd_float_mode_enter();
     tokdraw_status status = tokens ? TOKDRAW_OK : TKD_FAIL_MEMORY(error);
+    tokdraw_sequence_set_seed(sequence, header[SAVED_AT_SEED], (uint32_t)header[SAVED_AT_CHOICE_INDEX]);
+    sequence->seed_from_system = header[SAVED_AT_SEED_FROM_SYSTEM];
+    if (!status) status = read_backtracks(sequence, (size_t)header[SAVED_AT_BACKTRACK_COUNT], &next, error);
     if (!status) status = replay_tokens(sequence, header, tokens, error);
-    if (!status) status = read_saved_state(sequence, header, next, error);
+    if (!status) status = read_adaptive_states(sequence, (size_t)header[SAVED_AT_ADAPTIVE_COUNT], &next, error);
     tkd_float_mode_leave(host);
     free(tokens);
     if (!status) return sequence;

@@ -113,15 +113,22 @@ void tokdraw_sequence_get_info(const tokdraw_sequence *sequence, tokdraw_sequenc
                                  .stop_string = stop_string ? stop_string->bytes : NULL,
                                  .stop_string_length = stop_string ? stop_string->length : 0,
                                  .adaptive = {sequence->adaptive[0], sequence->adaptive[1]},
-                                 .seed_from_system = sequence->seed_from_system};
+                                 .seed_from_system = sequence->seed_from_system,
+                                 .must_backtrack =
+                                     sequence->finish.reason ? 0 : sequence->finish.take_back};
     /* A struct that was only zeroed does not say its size, but has at least the first fields. */
     size_t size = info->size ? info->size : TKD_END_OF(tokdraw_sequence_info, adaptive);
     tkd_write_sized(info, size, &own, sizeof own);
 }
 
-uint64_t tkd_noise_seed(const tokdraw_sequence *sequence) {
+size_t tkd_backtracks_up_to(const tokdraw_sequence *sequence, size_t position) {
     size_t made = sequence->backtrack_count;
-    while (made > 0 && sequence->backtracks[made - 1].start > sequence->count) made--;
+    while (made > 0 && sequence->backtracks[made - 1].start > position) made--;
+    return made;
+}
+
+uint64_t tkd_noise_seed(const tokdraw_sequence *sequence) {
+    size_t made = tkd_backtracks_up_to(sequence, sequence->count);
     return made ? tkd_backtrack_seed(sequence->seed, sequence->backtracks[made - 1].nth)
                 : sequence->seed;
 }
@@ -143,6 +150,11 @@ void tokdraw_sequence_set_seed(tokdraw_sequence *sequence, uint64_t seed, uint32
     sequence->seed = seed;
     sequence->choice_index = choice_index;
     sequence->seed_from_system = false;
+    /* The text up to where the last backtrack landed may have been shown. */
+    size_t made = tkd_backtracks_up_to(sequence, sequence->count - (sequence->finish.cut > 0));
+    if (made)
+        sequence->phrases_start =
+            tkd_larger(sequence->phrases_start, sequence->backtracks[made - 1].start);
     sequence->backtrack_count = 0;
 }
 
@@ -213,6 +225,8 @@ tokdraw_status tokdraw_sequence_set_sampler(tokdraw_sequence *sequence,
         changed.stop_start = changed.count;
     }
     if (!are_same_strings(old->choices, given->choices)) changed.choices_start = changed.count;
+    if (!are_same_strings(old->banned_strings, given->banned_strings))
+        changed.phrases_start = changed.count;
     if (old->plan.draw != given->plan.draw) reset_adaptive(&changed);
     if (!tkd_history_hand_over(sequence, &changed)) return TKD_FAIL_MEMORY(error);
 
@@ -244,7 +258,8 @@ static tokdraw_status add_to_prompt(tokdraw_sequence *sequence, const int32_t *t
     if (!tkd_history_reserve(sequence, count, true)) return TKD_FAIL_MEMORY(error);
     if (own < sequence->count) tokens = sequence->tokens + own;
 
-    if (tkd_output_count(sequence) > 0) tkd_history_end_turn(sequence);
+    if (tkd_output_count(sequence) > 0 || sequence->healing.was_asked)
+        tkd_history_end_turn(sequence);
     tkd_history_push(sequence, tokens, count, true);
     return TOKDRAW_OK;
 }
@@ -257,6 +272,8 @@ tokdraw_status tokdraw_sequence_append_prompt(tokdraw_sequence *sequence, const 
             error, TOKDRAW_BAD_INPUT,
             "the prompt cannot grow once a token has been accepted; start the next turn");
     }
+    if (sequence->healing.was_asked)
+        return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "the prompt cannot grow once it has been healed");
     tokdraw_status status = add_to_prompt(sequence, tokens, count, error);
     if (status == TOKDRAW_OK && !sequence->finish.reason) tkd_reopen(sequence);
     return status;
@@ -297,6 +314,8 @@ static tokdraw_status check_accept(const tokdraw_sequence *sequence, int32_t tok
     if (sequence->finish.reason != TOKDRAW_FINISH_NONE) {
         return TKD_FAIL(error, TOKDRAW_FINISHED, "the sequence has finished");
     }
+    if (sequence->finish.take_back)
+        return TKD_FAIL(error, TOKDRAW_CALLER_MUST_ACT, "%s", tkd_awaited_call(sequence, false));
     tokdraw_status status = result ? check_result(sequence, result, error) : TOKDRAW_OK;
     if (status != TOKDRAW_OK) return status;
     const tokdraw_vocab *vocab = sequence->sampler->vocab;
@@ -333,14 +352,17 @@ tokdraw_status tokdraw_accept(tokdraw_sequence *sequence, int32_t token,
     return TOKDRAW_OK;
 }
 
-tokdraw_status tokdraw_rollback(tokdraw_sequence *sequence, size_t count, tokdraw_error *error) {
+static tokdraw_status check_going_back(const tokdraw_sequence *sequence, size_t count,
+                                       tokdraw_error *error) {
     if (!sequence) return FAIL_NULL(error, "sequence");
-    size_t accepted = tkd_output_count(sequence);
-    if (count > accepted) {
-        return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
-                        "cannot roll back %zu tokens: %zu have been accepted", count, accepted);
-    }
-    if (count == 0 && sequence->finish.reason != TOKDRAW_FINISH_CALLER) return TOKDRAW_OK;
+    if (count <= tkd_output_count(sequence)) return TOKDRAW_OK;
+    return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "cannot roll back %zu tokens: %zu have been accepted",
+                    count, tkd_output_count(sequence));
+}
+
+static void take_back(tokdraw_sequence *sequence, size_t count) {
+    if (count == 0 && sequence->finish.reason && sequence->finish.reason != TOKDRAW_FINISH_CALLER)
+        return;
     if (count > sequence->adaptive_count) {
         reset_adaptive(sequence);
     } else if (count > 0) {
@@ -350,21 +372,33 @@ tokdraw_status tokdraw_rollback(tokdraw_sequence *sequence, size_t count, tokdra
     }
     tkd_history_pop(sequence, count);
     tkd_reopen(sequence);
-    return TOKDRAW_OK;
+}
+
+tokdraw_status tokdraw_rollback(tokdraw_sequence *sequence, size_t count, tokdraw_error *error) {
+    tokdraw_status status = check_going_back(sequence, count, error);
+    if (status == TOKDRAW_OK) take_back(sequence, count);
+    return status;
 }
 
 tokdraw_status tokdraw_backtrack(tokdraw_sequence *sequence, size_t count, tokdraw_error *error) {
-    if (!sequence) return FAIL_NULL(error, "sequence");
-    size_t made = sequence->backtrack_count;
+    tokdraw_status status = check_going_back(sequence, count, error);
+    if (status != TOKDRAW_OK) return status;
+    size_t made = sequence->backtrack_count, start = sequence->count - count;
     uint32_t nth = made ? sequence->backtracks[made - 1].nth + 1 : 1;
     if (nth == 0) return TKD_FAIL(error, TOKDRAW_LIMIT, "a sequence can backtrack 2^32 - 1 times");
-    if (!TKD_RESERVE(sequence->backtracks, sequence->backtrack_capacity, made + 1)) {
+    if (!TKD_RESERVE(sequence->backtracks, sequence->backtrack_capacity, made + 1))
         return TKD_FAIL_MEMORY(error);
-    }
-    tokdraw_status status = tokdraw_rollback(sequence, count, error);
-    if (status != TOKDRAW_OK) return status;
-    while (made > 0 && sequence->backtracks[made - 1].start >= sequence->count) made--;
-    sequence->backtracks[made] = (tkd_backtrack){(uint32_t)sequence->count, nth};
+
+    /* Of the earlier ones that landed here or later, only the bans at this place still matter. */
+    made = tkd_backtracks_up_to(sequence, start);
+    if (made && sequence->backtracks[made - 1].start == start &&
+        sequence->backtracks[made - 1].banned < 0)
+        made--;
+    bool bans = count > 0 && count == sequence->finish.take_back;
+    sequence->backtracks[made] =
+        (tkd_backtrack){(uint32_t)start, nth, bans ? sequence->tokens[start] : -1,
+                        tkd_history_hash(sequence, start)};
     sequence->backtrack_count = made + 1;
+    take_back(sequence, count);
     return TOKDRAW_OK;
 }

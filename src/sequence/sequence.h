@@ -33,25 +33,37 @@ typedef struct tkd_finish {
     tokdraw_finish_reason reason;
     int32_t stop_token;
     const tkd_span *stop_string;
+    size_t take_back, cut; /* the tokens of a banned string, and the bytes that a finish leaves off */
 } tkd_finish;
 
 /* From `start` tokens of history on, the noise is that of the sequence's nth backtrack. */
 typedef struct tkd_backtrack {
     uint32_t start, nth;
+    int32_t banned;        /* the token there that began a banned string, or -1 */
+    uint64_t history_hash; /* of what came before it */
 } tkd_backtrack;
+
+/* The output must begin with `length` bytes that were taken off the prompt. */
+typedef struct tkd_healing {
+    bool was_asked;
+    int32_t token; /* whose text begins with them */
+    size_t length;
+    size_t left;                    /* that the output lacks so far */
+    size_t token_count, last_bytes; /* that have repeated them, and how many the last of those did */
+} tkd_healing;
 
 struct tokdraw_sequence {
     tokdraw_sampler *sampler;
     uint64_t seed;
     uint32_t choice_index;
     bool seed_from_system;
-    tkd_backtrack *backtracks; /* ascending in both fields; a plain rollback keeps them all */
+    tkd_backtrack *backtracks; /* in order of `start`; a plain rollback keeps them all */
     size_t backtrack_count, backtrack_capacity;
 
     int32_t *tokens; /* the prompt, then the output; never NULL */
     size_t count, prompt_count, capacity;
     size_t placeholder_end; /* the position after the last prompt id outside the vocabulary */
-    size_t stop_start, choices_start; /* where another sampler last changed these */
+    size_t stop_start, choices_start, phrases_start; /* where another sampler last changed these */
     uint64_t token_hash;              /* a sum over the positions */
 
     double adaptive[2];
@@ -59,6 +71,7 @@ struct tokdraw_sequence {
     double (*earlier_adaptive)[2];
     size_t adaptive_count, adaptive_capacity;
 
+    tkd_healing healing;
     tkd_history history;
     tkd_text text;
     tkd_finish finish;
@@ -71,6 +84,9 @@ static inline size_t tkd_output_count(const tokdraw_sequence *sequence) {
 static inline uint64_t tkd_position(const tokdraw_sequence *sequence) {
     return sequence->sampler->settings.position_offset + sequence->count;
 }
+
+/* How many backtracks landed at a position or before it. */
+size_t tkd_backtracks_up_to(const tokdraw_sequence *sequence, size_t position);
 
 /* The seed of the next token's noise. */
 uint64_t tkd_noise_seed(const tokdraw_sequence *sequence);
@@ -89,6 +105,9 @@ void tkd_history_push(tokdraw_sequence *sequence, const int32_t *tokens, size_t 
                       bool is_prompt);
 void tkd_history_pop(tokdraw_sequence *sequence, size_t count);
 
+/* Of the tokens before `end`. It costs those after it. */
+uint64_t tkd_history_hash(const tokdraw_sequence *sequence, size_t end);
+
 /* Makes the output part of the prompt. Making room for prompt tokens has made room for this. */
 void tkd_history_end_turn(tokdraw_sequence *sequence);
 
@@ -101,6 +120,16 @@ void tkd_history_free(tkd_history *history);
 
 /* ---- text.c: the output's bytes as UTF-8 ---- */
 
+/* What the output's token at a position adds: nothing that is hidden or healed. A first space is
+ * still there. */
+tkd_span tkd_output_bytes(const tokdraw_sequence *sequence, size_t position);
+
+/* The same by its index in the output, less a first space that the text drops. */
+tkd_span tkd_shown_bytes(const tokdraw_sequence *sequence, size_t index);
+
+/* The last position from which the output up to `end` has so many bytes, or else its first. */
+size_t tkd_position_before(const tokdraw_sequence *sequence, size_t end, size_t bytes);
+
 /* Makes room for `tokens` more tokens of so many bytes in all, and to release everything. */
 tokdraw_status tkd_text_reserve(tokdraw_sequence *sequence, size_t tokens, uint64_t bytes,
                                 tokdraw_error *error);
@@ -111,13 +140,13 @@ void tkd_text_free(tkd_text *text);
 /* Adds the output's next token, held back, and returns the bytes that it adds. */
 tkd_span tkd_text_append(tokdraw_sequence *sequence);
 
-/* Releases all but the last `kept` bytes. A character that is not whole waits, or at a finish
- * becomes U+FFFD. */
-void tkd_text_release(tokdraw_sequence *sequence, size_t kept, bool at_finish);
+/* Releases all but the last `kept` bytes, of which the last `unsure` may be taken back. A character
+ * that is not whole waits, or at a finish becomes U+FFFD. */
+void tkd_text_release(tokdraw_sequence *sequence, size_t kept, size_t unsure);
 
-/* After a rollback, cuts the text back to a token that is at least `context` bytes from the
- * output's end. The caller appends the tokens from there again. */
-void tkd_text_rewind(tokdraw_sequence *sequence, size_t context);
+/* After a rollback, cuts the text back to a position or before it. The caller appends the tokens from
+ * there again. */
+void tkd_text_rewind(tokdraw_sequence *sequence, size_t position);
 
 bool tkd_text_ends_mid_character(const tokdraw_sequence *sequence);
 

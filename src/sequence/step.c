@@ -58,6 +58,28 @@ uint32_t *tkd_put_empty_mask(tkd_step_writer *writer) {
     return memset(scratch->masks[slot], 0, words * sizeof(uint32_t));
 }
 
+tkd_plan *tkd_change_plan(tkd_step_writer *writer) {
+    writer->scratch->plan = *writer->step->plan;
+    writer->step->plan = &writer->scratch->plan;
+    return &writer->scratch->plan;
+}
+
+const char *tkd_awaited_call(const tokdraw_sequence *sequence, bool draws) {
+    const tokdraw_sampler *sampler = sequence->sampler;
+    if (sequence->finish.reason) return NULL;
+    if (sequence->finish.take_back) {
+        return "banned_strings: the output has completed one, and this engine has not gone back "
+               "with tokdraw_backtrack";
+    }
+    if (tkd_sampler_has(sampler, TKD_RULE_HEALING) && !sequence->healing.was_asked &&
+        tkd_output_count(sequence) == 0) {
+        return "token_healing: this engine has not healed the prompt with tokdraw_sequence_heal";
+    }
+    return draws && sampler->settings.num_beams > 1
+               ? "num_beams: the tokens come from tokdraw_beams_step"
+               : NULL;
+}
+
 static bool write_request_edits(const tokdraw_request *request, tkd_step_writer writer) {
     if (request->edit_count) writer.step->rules_on |= UINT32_C(1) << writer.rule;
     if (!tkd_room_for_edits(&writer, request->edit_count)) return false;
@@ -91,18 +113,19 @@ tokdraw_status tkd_request_step(const tokdraw_request *request, tkd_step_scratch
     const tokdraw_sequence *sequence = request->sequence;
     const tokdraw_sampler *sampler = sequence->sampler;
     uint64_t position = tkd_position(sequence);
+    uint32_t rules = sampler->rules_on | (uint32_t)(sequence->healing.left > 0) << TKD_RULE_HEALING;
     *step =
         (tkd_step){.plan = &sampler->settings.plan,
                    .noise = {tkd_noise_seed(sequence), (uint32_t)position, sequence->choice_index},
                    .position = position,
                    .stamp = tkd_stamp(sequence),
                    .adaptive = {sequence->adaptive[0], sequence->adaptive[1]},
-                   .rules_on = sampler->rules_on};
+                   .rules_on = rules};
     if (!tkd_step_scratch_warm(scratch) ||
         !write_request_edits(request, (tkd_step_writer){TKD_RULE_REQUEST_EDITS, step, scratch})) {
         return TOKDRAW_NO_MEMORY;
     }
-    TKD_FOR_EACH_RULE(rule, sampler) {
+    TKD_FOR_EACH_RULE(rule, rules) {
         tkd_step_writer writer = {rule, step, scratch};
         const tkd_rule_ops *ops = tkd_rules[rule];
         if (ops->write && !ops->write(tkd_view_of(sequence, rule), &writer))

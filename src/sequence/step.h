@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-enum { TKD_MAX_MASKS = 2 };
+enum { TKD_MAX_MASKS = 3 };
 
 /* A rule allows only these tokens. */
 typedef struct tkd_rule_mask {
@@ -55,6 +55,7 @@ typedef struct tkd_step_scratch {
     int32_t *forced;
     size_t forced_capacity;
     tkd_repeats repeats;
+    tkd_plan plan;
 } tkd_step_scratch;
 
 /* Makes the allocations of a first step ahead of time. */
@@ -66,6 +67,9 @@ void tkd_step_scratch_release(tkd_step_scratch *scratch);
  * has set the float mode. */
 tokdraw_status tkd_request_step(const tokdraw_request *request, tkd_step_scratch *scratch,
                                 tkd_step *step);
+
+/* What the caller must do before the sequence can go on, as a message; or NULL. */
+const char *tkd_awaited_call(const tokdraw_sequence *sequence, bool draws);
 
 const tkd_plan *tkd_sequence_plan(const tokdraw_sequence *sequence);
 

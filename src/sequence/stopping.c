@@ -22,37 +22,64 @@ uint64_t tkd_tokens_to_max(const tokdraw_sequence *sequence) {
 /* `cut` bytes are left off the text's end. */
 static void finish_with(tokdraw_sequence *sequence, tokdraw_finish_reason reason, size_t cut) {
     sequence->finish.reason = reason;
-    tkd_text_release(sequence, cut, true);
+    tkd_text_release(sequence, cut, cut);
 }
 
 void tokdraw_finish(tokdraw_sequence *sequence) {
-    if (!sequence->finish.reason) finish_with(sequence, TOKDRAW_FINISH_CALLER, 0);
+    if (!sequence->finish.reason) finish_with(sequence, TOKDRAW_FINISH_CALLER, sequence->finish.cut);
 }
 
-/* No rule has stopped the sequence, so only its length can. */
-static void go_on(tokdraw_sequence *sequence) {
+/* Where the search for stop strings stands after the tokens before `end`. */
+static uint32_t stop_node_at(const tokdraw_sequence *sequence, size_t end) {
+    const tkd_trie *stop = &sequence->sampler->stop;
+    size_t position = tkd_position_before(sequence, end, tkd_trie_depth(stop));
+    uint32_t node = TKD_ROOT;
+    for (position = tkd_larger(position, sequence->stop_start); position < end; position++) {
+        (void)tkd_trie_scan(stop, &node, tkd_shown_bytes(sequence, position - sequence->prompt_count));
+    }
+    return node;
+}
+
+/* Releases what would be safe if the output ended at `end`, since the rest may be taken back. */
+static void release_up_to(tokdraw_sequence *sequence, size_t end) {
     const tokdraw_sampler *sampler = sequence->sampler;
-    if (tkd_tokens_to_max(sequence) == 0) {
+    size_t unsure = 0, at_stake = 0;
+    for (size_t i = end; i < sequence->count; i++) unsure += tkd_shown_bytes(sequence, i - sequence->prompt_count).length;
+    if (sampler->stop.nodes && !sampler->settings.include_stop_str_in_output) {
+        uint32_t node = end == sequence->count ? sequence->text.stop_node : stop_node_at(sequence, end);
+        at_stake = sampler->stop.nodes[node].open_depth;
+    }
+    tkd_text_release(sequence, unsure + at_stake, unsure);
+}
+
+/* No stop rule has fired, which leaves a banned string and the length. */
+static void go_on(tokdraw_sequence *sequence, tkd_phrase phrase) {
+    if (!phrase.string && tkd_tokens_to_max(sequence) == 0) {
         finish_with(sequence, TOKDRAW_FINISH_LENGTH, 0);
         return;
     }
-    bool may_cut = sampler->stop.nodes && !sampler->settings.include_stop_str_in_output;
-    size_t at_stake = may_cut ? sampler->stop.nodes[sequence->text.stop_node].open_depth : 0;
-    tkd_text_release(sequence, at_stake, false);
+    release_up_to(sequence, phrase.start);
+    if (!phrase.string) return;
+    sequence->finish.cut = tkd_smaller(phrase.bytes, sequence->text.held);
+    if (phrase.is_last_try) {
+        sequence->finish.stop_string = phrase.string;
+        finish_with(sequence, TOKDRAW_FINISH_STOP, sequence->finish.cut);
+    } else {
+        sequence->finish.take_back = sequence->count - phrase.start;
+    }
 }
 
 void tkd_reopen(tokdraw_sequence *sequence) {
-    const tkd_trie *stop = &sequence->sampler->stop;
     tkd_text *text = &sequence->text;
+    tkd_phrase phrase = tkd_phrase_under_way(sequence);
     sequence->finish = (tkd_finish){.stop_token = -1};
-    if (text->offsets) tkd_text_rewind(sequence, tkd_trie_depth(stop));
-    text->stop_node = TKD_ROOT;
-    while (text->offsets && text->token_count < tkd_output_count(sequence)) {
-        tkd_span added = tkd_text_append(sequence);
-        bool is_watched = sequence->prompt_count + text->token_count > sequence->stop_start;
-        if (stop->nodes && is_watched) (void)tkd_trie_scan(stop, &text->stop_node, added);
+    if (text->offsets) {
+        size_t stop_depth = tkd_trie_depth(&sequence->sampler->stop);
+        tkd_text_rewind(sequence, tkd_position_before(sequence, phrase.start, stop_depth));
+        while (text->token_count < tkd_output_count(sequence)) (void)tkd_text_append(sequence);
     }
-    go_on(sequence);
+    text->stop_node = stop_node_at(sequence, sequence->count);
+    go_on(sequence, phrase);
 }
 
 /* Of the stop strings that end at a node, the longest, or the first in the settings. */
@@ -103,7 +130,13 @@ void tkd_apply_stop_rules(tokdraw_sequence *sequence, bool past_min) {
     bool is_stop_id = !is_end && tkd_id_set_has(sampler->settings.stop_token_ids, token);
     tkd_ending ending = {TOKDRAW_FINISH_NONE, false};
     if (is_end || is_stop_id) ending = (tkd_ending){TOKDRAW_FINISH_STOP, true};
-    TKD_FOR_EACH_RULE(rule, sampler) {
+    tkd_phrase phrase = tkd_phrase_under_way(sequence);
+    if (phrase.string && !ending.reason) {
+        (void)tkd_text_append(sequence);
+        go_on(sequence, phrase);
+        return;
+    }
+    TKD_FOR_EACH_RULE(rule, sampler->rules_on) {
         if (ending.reason || !tkd_rules[rule]->ends) continue;
         ending = tkd_rules[rule]->ends(tkd_view_of(sequence, rule));
     }
@@ -114,6 +147,6 @@ void tkd_apply_stop_rules(tokdraw_sequence *sequence, bool past_min) {
     if (ending.reason) {
         finish_with(sequence, ending.reason, 0);
     } else {
-        go_on(sequence);
+        go_on(sequence, phrase);
     }
 }

@@ -8,12 +8,26 @@
 
 enum { REPLACEMENT_BYTES = sizeof TKD_REPLACEMENT - 1 };
 
-/* What a token of the output adds to the text. */
-static tkd_span shown_bytes(const tokdraw_sequence *sequence, size_t index) {
-    int32_t token = sequence->tokens[sequence->prompt_count + index];
-    if (tkd_token_is_hidden(sequence->sampler, token)) return (tkd_span){"", 0};
-    const tkd_text *text = &sequence->text;
+tkd_span tkd_output_bytes(const tokdraw_sequence *sequence, size_t position) {
+    assert(sequence->prompt_count <= position && position < sequence->count);
+    const tkd_healing *healing = &sequence->healing;
+    int32_t token = sequence->tokens[position];
+    size_t nth = position - sequence->prompt_count + 1;
+    if (nth < healing->token_count || tkd_token_is_hidden(sequence->sampler, token)) return (tkd_span){"", 0};
     return tkd_span_after(tkd_token_text(sequence->sampler->vocab, token),
+                          nth == healing->token_count ? healing->last_bytes : 0);
+}
+
+size_t tkd_position_before(const tokdraw_sequence *sequence, size_t end, size_t bytes) {
+    while (bytes > 0 && end > sequence->prompt_count) {
+        bytes = tkd_back_by(bytes, tkd_output_bytes(sequence, --end).length);
+    }
+    return end;
+}
+
+tkd_span tkd_shown_bytes(const tokdraw_sequence *sequence, size_t index) {
+    const tkd_text *text = &sequence->text;
+    return tkd_span_after(tkd_output_bytes(sequence, sequence->prompt_count + index),
                           text->drops_space && text->first_text == index + 1);
 }
 
@@ -21,6 +35,7 @@ static tkd_span shown_bytes(const tokdraw_sequence *sequence, size_t index) {
 static bool is_fresh_text(const tokdraw_sequence *sequence) {
     const tkd_settings *settings = &sequence->sampler->settings;
     const tokdraw_vocab *vocab = sequence->sampler->vocab;
+    if (sequence->healing.length) return false;
     if (settings->fresh_text >= 0) return settings->fresh_text;
     for (size_t i = sequence->prompt_count; i-- > 0;) {
         int32_t token = sequence->tokens[i];
@@ -67,7 +82,7 @@ void tkd_text_free(tkd_text *text) {
 tkd_span tkd_text_append(tokdraw_sequence *sequence) {
     tkd_text *text = &sequence->text;
     assert(text->token_count < tkd_output_count(sequence));
-    tkd_span added = shown_bytes(sequence, text->token_count++);
+    tkd_span added = tkd_shown_bytes(sequence, text->token_count++);
     if (added.length && !text->first_text) {
         text->first_text = text->token_count;
         text->drops_space = sequence->sampler->vocab->drops_first_space && added.bytes[0] == ' ' &&
@@ -84,7 +99,7 @@ static tkd_character read_at_cursor(const tokdraw_sequence *sequence, tkd_span t
     size_t count = tkd_smaller(available, 4), index = sequence->text.cursor_token;
     token = tkd_span_after(token, sequence->text.cursor_byte);
     for (size_t i = 0; i < count; i++, token = tkd_span_after(token, 1)) {
-        while (token.length == 0) token = shown_bytes(sequence, ++index);
+        while (token.length == 0) token = tkd_shown_bytes(sequence, ++index);
         bytes[i] = token.bytes[0];
     }
     return tkd_read_character((tkd_span){bytes, count});
@@ -103,13 +118,14 @@ static bool release_ascii(tkd_text *text, tkd_span token, size_t kept) {
     return count > 0;
 }
 
-void tkd_text_release(tokdraw_sequence *sequence, size_t kept, bool at_finish) {
+void tkd_text_release(tokdraw_sequence *sequence, size_t kept, size_t unsure) {
     tkd_text *text = &sequence->text;
-    assert(kept <= text->held);
+    bool at_finish = sequence->finish.reason != TOKDRAW_FINISH_NONE;
+    assert(unsure <= kept && kept <= text->held);
     if (!text->offsets) return;
     size_t character_start = text->length;
     while (text->cursor_token < text->token_count) {
-        tkd_span token = shown_bytes(sequence, text->cursor_token);
+        tkd_span token = tkd_shown_bytes(sequence, text->cursor_token);
         while (text->cursor_byte < token.length) {
             if (text->held == kept) return;
             if (release_ascii(text, token, kept)) continue;
@@ -118,7 +134,7 @@ void tkd_text_release(tokdraw_sequence *sequence, size_t kept, bool at_finish) {
             char bytes[4];
             size_t free_bytes = text->held - kept;
             tkd_character unit =
-                read_at_cursor(sequence, token, at_finish ? free_bytes : text->held, bytes);
+                read_at_cursor(sequence, token, text->held - unsure, bytes);
             if (!at_finish && (unit.kind == TKD_UTF8_INCOMPLETE || unit.length > free_bytes))
                 return;
 
@@ -145,16 +161,14 @@ size_t tokdraw_sequence_text_offset(const tokdraw_sequence *sequence, size_t ind
 
 static bool is_continuation_byte(char byte) { return ((unsigned char)byte & 0xC0) == 0x80; }
 
-void tkd_text_rewind(tokdraw_sequence *sequence, size_t context) {
+void tkd_text_rewind(tokdraw_sequence *sequence, size_t position) {
     tkd_text *text = &sequence->text;
     assert(text->offsets);
-    size_t index = tkd_smaller(text->token_count, tkd_output_count(sequence));
+    size_t index = tkd_smaller(position - sequence->prompt_count, text->cursor_token);
     /* Decoding can start again at any byte that cannot continue a character. */
-    for (size_t bytes = 0; index > 0;) {
-        tkd_span token = shown_bytes(sequence, --index);
-        bytes += token.length;
-        bool starts_character = token.length && !is_continuation_byte(token.bytes[0]);
-        if (starts_character && bytes >= context && index <= text->cursor_token) break;
+    while (index > 0) {
+        tkd_span token = tkd_shown_bytes(sequence, --index);
+        if (token.length && !is_continuation_byte(token.bytes[0])) break;
     }
     text->token_count = text->cursor_token = index;
     text->cursor_byte = text->held = 0;
@@ -166,7 +180,7 @@ bool tkd_text_ends_mid_character(const tokdraw_sequence *sequence) {
     char last[3];
     size_t count = 0, most = tkd_smaller(sequence->text.held, sizeof last);
     for (size_t index = sequence->text.token_count; count < most;) {
-        tkd_span token = shown_bytes(sequence, --index);
+        tkd_span token = tkd_shown_bytes(sequence, --index);
         while (token.length && count < most) {
             char *start = last + sizeof last - ++count;
             *start = token.bytes[--token.length];

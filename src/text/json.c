@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "text/buffer.h"
 #include "text/message.h"
+#include "text/utf8.h"
 
 #include <assert.h>
 
@@ -78,18 +79,6 @@ static bool read_code_unit(tkd_span text, uint32_t *unit) {
     return true;
 }
 
-/* Writes UTF-8, with U+FFFD for half of a surrogate pair, and returns its length. */
-static size_t put_code_point(char *out, uint32_t code_point) {
-    static const unsigned char lead[] = {0, 0, 0xC0, 0xE0, 0xF0};
-    if (code_point >> 11 == 0xD800 >> 11) code_point = 0xFFFD;
-    size_t length = code_point < 0x80 ? 1 : code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
-    for (size_t i = length - 1; i > 0; i--, code_point >>= 6) {
-        out[i] = (char)(0x80 | (code_point & 0x3F));
-    }
-    out[0] = (char)(lead[length] | code_point);
-    return length;
-}
-
 /* Returns the number of bytes written, or 0 for a bad escape. */
 static size_t read_escape(parser *p, char *out) {
     static const char written[] = "\"\\/bfnrt", meant[] = "\"\\/\b\f\n\r\t";
@@ -105,7 +94,7 @@ static size_t read_escape(parser *p, char *out) {
         unit = 0x10000 + ((unit & 0x3FF) << 10 | (low & 0x3FF));
         advance(p, 6);
     }
-    return put_code_point(out, unit);
+    return tkd_put_character(out, unit);
 }
 
 static tokdraw_status unescape(parser *p, tkd_span *text) {

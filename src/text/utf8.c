@@ -29,6 +29,18 @@ tkd_character tkd_read_character(tkd_span text) {
     return (tkd_character){TKD_UTF8_WHOLE, code_point, length};
 }
 
+/* Writes UTF-8, with U+FFFD for half of a surrogate pair, and returns its length. */
+size_t tkd_put_character(char *out, uint32_t code_point) {
+    static const unsigned char lead[] = {0, 0, 0xC0, 0xE0, 0xF0};
+    if (code_point >> 11 == 0xD800 >> 11) code_point = 0xFFFD;
+    size_t length = code_point < 0x80 ? 1 : code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
+    for (size_t i = length - 1; i > 0; i--, code_point >>= 6) {
+        out[i] = (char)(0x80 | (code_point & 0x3F));
+    }
+    out[0] = (char)(lead[length] | code_point);
+    return length;
+}
+
 size_t tkd_utf8_length(tkd_span text) {
     size_t at = 0;
     for (tkd_character next; at < text.length; at += next.length) {

@@ -17,6 +17,9 @@ typedef struct tkd_character {
 /* The text is not empty. */
 tkd_character tkd_read_character(tkd_span text);
 
+/* Writes up to four bytes, and returns their number. */
+size_t tkd_put_character(char *out, uint32_t code_point);
+
 /* The length of the longest start of the text that is UTF-8. */
 size_t tkd_utf8_length(tkd_span text);
 static inline bool tkd_is_utf8(tkd_span text) { return tkd_utf8_length(text) == text.length; }

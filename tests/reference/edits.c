@@ -1,5 +1,6 @@
 #include "reference/edits.h"
 
+#include "reference/decoding.h"
 #include "rules/edit.h"
 
 static float edit(float logit, tkd_edit_kind kind, double value) {
@@ -186,7 +187,7 @@ static bool is_bad_word(reference_history history, int32_t token) {
 static bool fits_choices(reference_history history, int32_t token) {
     bool thinking;
     reference_last_tag(history, &thinking);
-    if (thinking) return true;
+    if (thinking || reference_unhealed(history).length) return true;
     reference_bytes text = reference_answer(history);
     if (tkd_id_set_has(history.settings->end_ids, token) && reference_is_choice(history, &text)) {
         return true;
@@ -201,7 +202,8 @@ static bool is_banned(reference_history history, int32_t token) {
     return repeats_ngram(history, whole, settings->no_repeat_ngram_size, token) ||
            repeats_ngram(history, encoder_tokens(history), settings->encoder_no_repeat_ngram_size,
                          token) ||
-           is_bad_word(history, token) || tkd_id_set_has(settings->suppress_tokens, token) ||
+           is_bad_word(history, token) || reference_bans_by_text(history, token) ||
+           tkd_id_set_has(settings->suppress_tokens, token) ||
            (accepted(history) == 0 && tkd_id_set_has(settings->begin_suppress_tokens, token)) ||
            (settings->ban_eos && tkd_id_set_has(settings->end_ids, token)) ||
            (allowed.count > 0 && !tkd_id_set_has(allowed, token)) ||
@@ -251,7 +253,7 @@ static int32_t thinking_end_due(reference_history history) {
         length = begun(history, message, spent);
     }
     reference_bytes text = reference_visible_bytes(history);
-    return length == 0 && reference_ends_mid_character(&text) ? -1 : due.ids[length];
+    return length == 0 && reference_unfinished_bytes(&text) ? -1 : due.ids[length];
 }
 
 static bool is_forced(reference_history history, int32_t token) {

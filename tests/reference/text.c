@@ -1,5 +1,7 @@
 #include "reference/text.h"
 
+#include "reference/decoding.h"
+
 #include <stdlib.h>
 
 static void append(reference_bytes *text, const char *bytes, size_t length) {
@@ -63,8 +65,12 @@ static reference_bytes decode(const reference_bytes *raw, size_t end, bool finis
     return text;
 }
 
-bool reference_ends_mid_character(const reference_bytes *text) {
-    return decode(text, text->length, false).length < decode(text, text->length, true).length;
+size_t reference_unfinished_bytes(const reference_bytes *text) {
+    for (size_t count = 1; count <= 3 && count <= text->length; count++) {
+        bool whole;
+        if (fitting_bytes(text, text->length - count, &whole) == count && !whole) return count;
+    }
+    return 0;
 }
 
 /* ---- Tokens --------------------------------------------------------------------------------- */
@@ -78,20 +84,38 @@ static bool is_end(reference_history history, int32_t token) {
     return !history.settings->ignore_eos && tkd_id_set_has(history.settings->end_ids, token);
 }
 
-static void append_visible(reference_history history, reference_bytes *text, int32_t token) {
-    size_t length;
-    const char *bytes = tokdraw_vocab_text(history.vocab, token, &length);
-    if (!is_hidden(history, token)) append(text, bytes, length);
+/* Appends the output's bytes from `start` on, and returns what is still to be healed. */
+static tkd_span read_output(reference_history history, size_t start, reference_bytes *text) {
+    tkd_span unhealed = history.healed;
+    for (size_t i = history.prompt_count; i < history.count; i++) {
+        tkd_span own = tkd_token_text(history.vocab, history.tokens[i]);
+        if (is_hidden(history, history.tokens[i])) continue;
+        size_t common = own.length < unhealed.length ? own.length : unhealed.length;
+        if (!begins_with(own, unhealed.bytes, common)) unhealed.length = common = 0;
+        if (common) unhealed = tkd_span_after(unhealed, common);
+        if (i >= start) append(text, own.bytes + common, own.length - common);
+    }
+    return unhealed;
 }
 
-static reference_bytes bytes_from(reference_history history, size_t start) {
-    reference_bytes text = {0};
-    for (size_t i = start; i < history.count; i++)
-        append_visible(history, &text, history.tokens[i]);
+reference_bytes reference_bytes_from(reference_history history, size_t start) {
+    reference_bytes text;
+    text.length = 0;
+    read_output(history, start, &text);
     return text;
 }
 
+tkd_span reference_unhealed(reference_history history) {
+    return read_output(history, SIZE_MAX, NULL);
+}
+
+bool reference_adds_text(reference_history history, int32_t token) {
+    return !is_hidden(history, token) && !is_end(history, token) &&
+           !tkd_id_set_has(history.settings->stop_token_ids, token);
+}
+
 static bool is_fresh(reference_history history) {
+    if (history.healed.length) return false;
     if (history.settings->fresh_text >= 0) return history.settings->fresh_text;
     size_t shown = history.settings->position_offset, length;
     for (size_t i = 0; i < history.prompt_count; i++) {
@@ -102,7 +126,7 @@ static bool is_fresh(reference_history history) {
 }
 
 reference_bytes reference_visible_bytes(reference_history history) {
-    reference_bytes text = bytes_from(history, history.prompt_count);
+    reference_bytes text = reference_bytes_from(history, history.prompt_count);
     if (history.vocab->drops_first_space && is_fresh(history) && text.length &&
         text.bytes[0] == ' ') {
         memmove(text.bytes, text.bytes + 1, --text.length);
@@ -151,7 +175,7 @@ reference_bytes reference_answer(reference_history history) {
         start++;
     }
     if (start < history.choices_start) start = history.choices_start;
-    return bytes_from(history, thinking ? history.count : tag > start ? tag : start);
+    return reference_bytes_from(history, thinking ? history.count : tag > start ? tag : start);
 }
 
 /* Each choice has two spellings, of which the second may have a space before it. */
@@ -177,9 +201,7 @@ bool reference_is_choice(reference_history history, const reference_bytes *text)
 static size_t opening_length(reference_history history, tkd_span rest, int32_t token) {
     size_t length;
     const char *bytes = tokdraw_vocab_text(history.vocab, token, &length);
-    bool opens = begins_with(rest, bytes, length) && !is_hidden(history, token) &&
-                 !is_end(history, token) &&
-                 !tkd_id_set_has(history.settings->stop_token_ids, token);
+    bool opens = begins_with(rest, bytes, length) && reference_adds_text(history, token);
     return opens ? length : 0;
 }
 
@@ -211,11 +233,19 @@ bool reference_leads_to_choice(reference_history history, const reference_bytes 
     return false;
 }
 
-static bool is_final_choice(reference_history history, const reference_bytes *text) {
+static bool can_grow_into_choice(reference_history history, const reference_bytes *text) {
     for (int32_t token = 0; token < history.vocab->size; token++) {
-        if (reference_leads_to_choice(history, text, token)) return false;
+        if (reference_leads_to_choice(history, text, token)) return true;
     }
-    return reference_is_choice(history, text);
+    return false;
+}
+
+bool reference_may_become_choice(reference_history history, const reference_bytes *text) {
+    return reference_is_choice(history, text) || can_grow_into_choice(history, text);
+}
+
+static bool is_final_choice(reference_history history, const reference_bytes *text) {
+    return reference_is_choice(history, text) && !can_grow_into_choice(history, text);
 }
 
 /* ---- Stopping ------------------------------------------------------------------------------- */
@@ -286,22 +316,56 @@ static bool last_token_stops(reference_history history, reference_bytes *raw,
     return by_token || outcome->stop_string || is_final_choice(history, &answer);
 }
 
+/* What may be shown of a generation that goes on, but may lose its tokens from `end` on. */
+static reference_bytes safe_text(reference_history history, size_t end) {
+    history.count = end;
+    if (history.stop_start > end) history.stop_start = end;
+    reference_bytes raw = reference_visible_bytes(history);
+    return decode(&raw, safe_length(history, &raw), false);
+}
+
+/* The last token has completed a banned string. */
+static reference_outcome outcome_at_phrase(reference_history history, reference_phrase phrase,
+                                           bool abandoned) {
+    reference_outcome outcome = {.stop_token = -1, .text = safe_text(history, phrase.start)};
+    if (!phrase.is_last_try && !abandoned) {
+        outcome.must_backtrack = history.count - phrase.start;
+        return outcome;
+    }
+    outcome.finish_reason = phrase.is_last_try ? TOKDRAW_FINISH_STOP : TOKDRAW_FINISH_CALLER;
+    if (phrase.is_last_try) outcome.stop_string = phrase.string;
+    reference_bytes raw = reference_visible_bytes(history);
+    raw.length -= phrase.bytes < raw.length ? phrase.bytes : raw.length;
+    reference_bytes cut = decode(&raw, raw.length, true);
+    if (cut.length > outcome.text.length) outcome.text = cut;
+    return outcome;
+}
+
 reference_outcome reference_text(reference_history history, bool abandoned, bool judged) {
     reference_outcome outcome = {.stop_token = -1};
     size_t accepted = history.count - history.prompt_count;
     reference_history before = history;
     before.count -= judged;
     reference_bytes raw = reference_visible_bytes(before);
+    int32_t last = judged ? history.tokens[history.count - 1] : -1;
+    reference_phrase phrase = reference_banned_string(history);
+    if (phrase.string && !is_end(history, last) &&
+        !tkd_id_set_has(history.settings->stop_token_ids, last)) {
+        return outcome_at_phrase(history, phrase, abandoned);
+    }
 
     if (judged && last_token_stops(history, &raw, &outcome)) {
         outcome.finish_reason = TOKDRAW_FINISH_STOP;
     } else if ((int64_t)accepted >= reference_max_tokens(history)) {
         outcome.finish_reason = TOKDRAW_FINISH_LENGTH;
+    } else if (judged && (int64_t)accepted >= reference_min_tokens(history) &&
+               reference_loops(history)) {
+        outcome.finish_reason = TOKDRAW_FINISH_REPETITION;
     } else if (abandoned) {
         outcome.finish_reason = TOKDRAW_FINISH_CALLER;
     }
-    bool finished = outcome.finish_reason != TOKDRAW_FINISH_NONE;
-    outcome.text = decode(&raw, finished ? raw.length : safe_length(history, &raw), finished);
+    outcome.text =
+        outcome.finish_reason ? decode(&raw, raw.length, true) : safe_text(history, phrase.start);
     return outcome;
 }
 

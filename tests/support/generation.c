@@ -44,6 +44,7 @@ tokdraw_sampler *sampler_of(tokdraw_vocab *vocab, const char *json, tokdraw_erro
     for (size_t i = 0; i < length; i++) quoted[i] = (char)(json[i] == '\'' ? '"' : json[i]);
     tokdraw_params *params = tokdraw_params_new(NULL, error);
     tokdraw_sampler *sampler = NULL;
+    if (params) tokdraw_params_declare(params, UINT32_MAX);
     if (params && tokdraw_params_set_json(params, NULL, quoted, length, error) == TOKDRAW_OK) {
         sampler = tokdraw_sampler_new(params, vocab, error);
     }
@@ -69,6 +70,12 @@ void accept_tokens(tokdraw_sequence *sequence, const int32_t *tokens, size_t cou
     }
 }
 
+size_t heal_prompt(tokdraw_sequence *sequence) {
+    size_t removed;
+    assert_int_equal(tokdraw_sequence_heal(sequence, &removed, NULL), TOKDRAW_OK);
+    return removed;
+}
+
 tokdraw_sequence_info info_of(const tokdraw_sequence *sequence) {
     tokdraw_sequence_info info = TOKDRAW_SEQUENCE_INFO_INIT;
     tokdraw_sequence_get_info(sequence, &info);
@@ -77,9 +84,18 @@ tokdraw_sequence_info info_of(const tokdraw_sequence *sequence) {
 
 reference_history history_of(const tokdraw_sequence *sequence) {
     return (reference_history){
-        &sequence->sampler->settings, sequence->sampler->vocab, sequence->tokens,
-        sequence->prompt_count,       sequence->count,          sequence->stop_start,
-        sequence->choices_start};
+        &sequence->sampler->settings,
+        sequence->sampler->vocab,
+        sequence->tokens,
+        sequence->prompt_count,
+        sequence->count,
+        sequence->stop_start,
+        sequence->choices_start,
+        sequence->phrases_start,
+        {tkd_token_text(sequence->sampler->vocab, sequence->healing.token).bytes,
+         sequence->healing.length},
+        sequence->backtracks,
+        sequence->backtrack_count};
 }
 
 tokdraw_sequence *restored_copy(const tokdraw_sequence *sequence, const tokdraw_sampler *sampler,
@@ -131,7 +147,7 @@ static bool apply_forcing(const tkd_step *step, const float *input, float *row) 
     return forced;
 }
 
-void edit_row(const tokdraw_sequence *sequence, const float *input, float *edited) {
+double edit_row(const tokdraw_sequence *sequence, const float *input, float *edited) {
     tkd_step_scratch scratch = {0};
     tkd_step step;
     assert_int_equal(tkd_request_step(&(tokdraw_request){.sequence = sequence}, &scratch, &step),
@@ -140,5 +156,7 @@ void edit_row(const tokdraw_sequence *sequence, const float *input, float *edite
         apply_records(&step, TKD_RULE_MIN_TOKENS, input, edited) == 0) {
         apply_records(&step, TKD_RULE_CHOICES, input, edited);
     }
+    double top_p = step.plan->top_p;
     tkd_step_scratch_release(&scratch);
+    return top_p;
 }

@@ -22,6 +22,7 @@ tokdraw_sequence *begin_generation(tokdraw_vocab *vocab, const char *json, const
                                    size_t count);
 
 void accept_tokens(tokdraw_sequence *sequence, const int32_t *tokens, size_t count);
+size_t heal_prompt(tokdraw_sequence *sequence); /* returns how many tokens that removed */
 tokdraw_sequence_info info_of(const tokdraw_sequence *sequence);
 reference_history history_of(const tokdraw_sequence *sequence);
 
@@ -32,7 +33,8 @@ tokdraw_sequence *restored_copy(const tokdraw_sequence *sequence, const tokdraw_
 tokdraw_result sample_request(tokdraw_context *context, tokdraw_request request,
                               const float *logits, size_t columns);
 
-/* Applies the next step's records, masks and forced tokens as a back end must. */
-void edit_row(const tokdraw_sequence *sequence, const float *input, float *edited);
+/* Applies the next step's records, masks and forced tokens as a back end must. Returns its top_p.
+ */
+double edit_row(const tokdraw_sequence *sequence, const float *input, float *edited);
 
 #endif

@@ -1,6 +1,8 @@
 #include "support/random_generation.h"
 
+#include "reference/decoding.h"
 #include "reference/edits.h"
+#include "sequence/step.h"
 #include "support/check.h"
 
 #include <stdio.h>
@@ -8,9 +10,9 @@
 
 /* Tokens 0 to 2 are common, and the last two are "<x>" and "</s>". */
 static tokdraw_vocab *random_vocab(rng *random) {
-    static const char *const pieces[] = {"a",    "b",    "a",    "b",    ":",
-                                         "\xC3", "\xA9", "\xE2", "\x82", "\xC3\xA9",
-                                         "\xAC", "\xF0", "\xED", " ",    " "};
+    static const char *const pieces[] = {"a",    "b",    "a",    "b",        ":",    "\xC3",
+                                         "\xA9", "\xE2", "\x82", "\xC3\xA9", "\xAC", "\xF0",
+                                         "\xED", " ",    " ",    "A",        "\x89"};
     char texts[256] = "^a|b|";
     size_t length = strlen(texts);
     for (int token = 2; token < RANDOM_VOCAB_SIZE - 2; token++) {
@@ -159,6 +161,19 @@ static void put_repeats(json_writer *json) {
     if (count && maybe(json, 0.4, "encoder_tokens")) put_tokens(json, encoder, count);
 }
 
+static void put_decoding(json_writer *json) {
+    if (maybe(json, 0.2, "bad_words")) put_random_strings(json, 1);
+    if (maybe(json, 0.3, "banned_strings")) put_random_strings(json, 1);
+    (void)MAYBE_NUMBER(json, 0.5, "banned_strings_retries", 0, 1, 2);
+    if (maybe(json, 0.4, "token_healing")) put_text(json, "true");
+    (void)MAYBE_NUMBER(json, 0.3, "loop_max_pattern_size", 2, 3, 5);
+    (void)MAYBE_NUMBER(json, 0.3, "loop_min_pattern_size", 2);
+    (void)MAYBE_NUMBER(json, 0.7, "loop_min_count", 2);
+    (void)MAYBE_NUMBER(json, 0.3, "loop_min_span", 3, 5);
+    if (MAYBE_NUMBER(json, 0.1, "top_p_decay", 0.9, 0.5))
+        put_text(json, ",'top_p_min':0.2,'top_p_reset_ids':[1]");
+}
+
 static void put_stopping(json_writer *json) {
     if (maybe(json, 0.4, "stop")) put_random_strings(json, 1 + random_below(json->random, 3));
     if (maybe(json, 0.15, "choices")) put_random_strings(json, 1);
@@ -194,6 +209,7 @@ tokdraw_sampler *random_sampler(rng *random, const tokdraw_vocab *vocab, char *s
         put_lists(&json);
         put_penalties(&json);
         put_repeats(&json);
+        put_decoding(&json);
         put_stopping(&json);
         put_text(&json, "}");
         tokdraw_error error;
@@ -213,11 +229,17 @@ tokdraw_sequence *begin_random_generation(rng *random, char *settings, size_t ca
     tokdraw_sampler_free(sampler);
     assert_int_equal(tokdraw_sequence_append_prompt(sequence, prompt + first, count - first, NULL),
                      TOKDRAW_OK);
+    heal_prompt(sequence);
     return sequence;
 }
 
 int32_t random_next_token(rng *random, const tokdraw_sequence *sequence) {
     reference_history history = history_of(sequence);
+    tkd_span left = reference_unhealed(history);
+    for (int tries = 0; left.length && tries < 20; tries++) {
+        int32_t token = (int32_t)random_below(random, RANDOM_VOCAB_SIZE);
+        if (!reference_bans_by_text(history, token)) return token;
+    }
     if (history.settings->choices.count) {
         reference_bytes text = reference_answer(history);
         for (int tries = 0; tries < 12; tries++) {
@@ -240,7 +262,8 @@ static bool edits_agree(rng *random, const tokdraw_sequence *sequence) {
         double rare = RANDOM_PICK(random, 0, INFINITY, -INFINITY, -INFINITY, FLT_MAX, -FLT_MAX);
         input[token] = (float)(random_chance(random, 0.1) ? rare : 4 * random_normal(random));
     }
-    edit_row(sequence, input, edited);
+    double top_p = edit_row(sequence, input, edited);
+    assert_true(fabs(top_p - reference_top_p(history_of(sequence))) < 1e-12);
     reference_edit(history_of(sequence), input, NULL, expected);
     for (int token = 0; token < RANDOM_VOCAB_SIZE; token++) {
         if (edited[token] == expected[token]) continue;
@@ -257,7 +280,8 @@ bool agrees_with_reference(rng *random, const tokdraw_sequence *sequence, bool a
     reference_outcome expected =
         reference_text(history_of(sequence), abandoned, info.output_count > judged_from);
     const tkd_span *stop = expected.stop_string;
-    if (info.finish_reason != expected.finish_reason || info.stop_token != expected.stop_token ||
+    if (info.finish_reason != expected.finish_reason ||
+        info.must_backtrack != expected.must_backtrack || info.stop_token != expected.stop_token ||
         info.stop_string != (stop ? stop->bytes : NULL) ||
         info.stop_string_length != (stop ? stop->length : 0) ||
         info.text_length != expected.text.length ||
@@ -268,7 +292,9 @@ bool agrees_with_reference(rng *random, const tokdraw_sequence *sequence, bool a
         return false;
     }
     /* A cut through a character replaces it, and an end token has no text. */
-    for (size_t i = 0; i < info.output_count && info.finish_reason != TOKDRAW_FINISH_STOP; i++) {
+    for (size_t i = 0; i < info.output_count && info.finish_reason != TOKDRAW_FINISH_STOP &&
+                       !sequence->finish.cut;
+         i++) {
         size_t offset = reference_text_offset(history_of(sequence), i);
         assert_int_equal(tokdraw_sequence_text_offset(sequence, i),
                          offset < info.text_length ? offset : info.text_length);

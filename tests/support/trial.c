@@ -69,7 +69,7 @@ static void edit(trial *made, const float *logits) {
     uint32_t *whole_mask = allocate_or_abort(words, sizeof *whole_mask);
     for (size_t i = 0; i < words && i < made->mask_words; i++) whole_mask[i] = made->mask[i];
     reference_history history = {&made->settings, made->vocab, made->history, made->prompt_count,
-                                 made->history_count, 0, 0};
+                                 .count = made->history_count};
     made->edited = allocate_or_abort(made->size, sizeof *made->edited);
     reference_edit(history, logits, made->mask ? whole_mask : NULL, made->edited);
     free(whole_mask);

@@ -158,7 +158,8 @@ TEST(a_refusal_names_the_parameter_the_value_and_what_is_allowed) {
         {"{'sampler_order': [7]}", "0 to 6|7"},
         {"{'tfs_z': 0.9}", "tfs_z = 0.9|min_p"},
         {"{'n': 2}", "choice_index"},
-        {"{'bad_words': ['x']}", "bad_words_ids"},
+        {"{'repetition_detection': {'min_cuont': 2}}", "repetition_detection|min_cuont"},
+        {"{'repetition_detection': 5}", "repetition_detection|object"},
         {"{'response_format': {'type': 'json_object'}}", "response_format|mask"},
         {"{'temp': 0.5, 'temperature': 0.7}", "temperature = 0.7 disagrees with temp = 0.5"},
         {"{'stop': 'a', 'stop_strings': ['b']}", "stop_strings|disagrees"},
@@ -174,9 +175,9 @@ TEST(a_refusal_names_the_parameter_the_value_and_what_is_allowed) {
 TEST(null_empty_and_off_values_are_accepted) {
     tokdraw_params *params = params_of(
         NULL, "{'temperature': null, 'top_k': '', 'top_p': 'None', 'stop': [''], 'choices': [], "
-              "'logit_bias': {}, 'order': [], 'logprobs': false, 'tfs_z': '1.0', 'num_beams': 1, "
-              "'grammar': '', 'json_schema': {}, 'early_stopping': false, 'n': null, "
-              "'response_format': {'type': 'text'}, 'renormalize_logits': true}");
+              "'logit_bias': {}, 'order': [], 'logprobs': false, 'tfs_z': '1.0', 'num_beam_groups': 1, "
+              "'grammar': '', 'json_schema': {}, 'repetition_detection': false, 'n': null, "
+              "'response_format': {'type': 'text'}}");
     expect_meaning(params, "", "");
     assert_string_equal(reported(params, "settings"), "[]");
     tokdraw_params_free(params);

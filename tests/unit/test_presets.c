@@ -27,7 +27,7 @@ static const fixture fixtures[] = {
      "'transformers'",
      "'top_k': 8, 'top_k_ties': 'all', 'top_p': 0.8, 'sequence_bias': [[[1, 2], '-inf']], "
      "'max_length': 300",
-     "top_k top_p", "a.json: num_beams = 4 is not supported|did you mean temperature?"},
+     "top_k top_p", "a.json: num_beams is not supported|did you mean temperature?"},
     {NULL, "{'model': 'm', 'messages': [{'role': 'user', 'content': 'hi'}], 'stop': '[END]'}",
      "null", "'stop': ['[END]']", "", NULL},
     {"batch.jsonl",

@@ -22,6 +22,8 @@ static const char *random_json(rng *random, const tokdraw_param_info *row) {
         {"sequence_bias", "[[[1, 2], -1]]", "[[[3], -Infinity]]", "'1,2=3'", "[[[0], 0]]", "[]"},
         {"strings", "'a'", "['\\n', '\\u0000\\'\\\\']", "[{'bytes': [226, 130]}]", "'é'", "'[]'"},
         {"breakers", "['']", "[1, '2']", "['\\n', ':', '\\'', '*']", "[{'bytes': [255]}]", "[3]"},
+        {"object", "{}", "{'max_pattern_size': 3}", "{'max_pattern_size': 9, 'min_span': 4}",
+         "false", "null"},
         {"pair", "[3, 1.5]", "[0, 0.5]", "[9, 1]", "[1, 2]", "null"},
         {"order", "[5, 6, 0, 2]", "'kpmt'", "['xtc', 'min_p', 'top_p', 'top_k', 'temperature']",
          "['dry', 'top_p', 'dynamic_temperature', 'adaptive_p']", "['typical_p', 'temperature']"},

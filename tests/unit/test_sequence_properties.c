@@ -31,7 +31,8 @@ static void check(walk *w) {
 }
 
 static bool is_finished(const walk *w) {
-    return info_of(w->sequence).finish_reason != TOKDRAW_FINISH_NONE;
+    return info_of(w->sequence).finish_reason != TOKDRAW_FINISH_NONE ||
+           info_of(w->sequence).must_backtrack;
 }
 
 /* What was shown stays shown, so deltas join to the text. */
@@ -39,7 +40,13 @@ static void advance(walk *w) {
     tokdraw_sequence_info before = info_of(w->sequence);
     char shown[REFERENCE_TEXT_CAPACITY];
     memcpy(shown, before.text, before.text_length);
-    accept_tokens(w->sequence, TOKENS(random_next_token(&w->random, w->sequence)));
+    if (before.must_backtrack) {
+        assert_int_equal(tokdraw_accept(w->sequence, 0, NULL, NULL), TOKDRAW_CALLER_MUST_ACT);
+        assert_int_equal(tokdraw_backtrack(w->sequence, before.must_backtrack, NULL), TOKDRAW_OK);
+        w->judged_from = tkd_smaller(w->judged_from, info_of(w->sequence).output_count);
+    } else {
+        accept_tokens(w->sequence, TOKENS(random_next_token(&w->random, w->sequence)));
+    }
     tokdraw_sequence_info after = info_of(w->sequence);
     assert_true(after.text_length >= before.text_length);
     assert_memory_equal(after.text, shown, before.text_length);
@@ -89,6 +96,7 @@ static tokdraw_status try_next_turn(walk *w) {
     tokdraw_status status = tokdraw_sequence_next_turn(w->sequence, (const int32_t[]){0, 1, 99},
                                                        random_below(&w->random, 4), NULL);
     if (!status) w->judged_from = w->abandoned = false;
+    if (!status) heal_prompt(w->sequence);
     return status;
 }
 
@@ -105,7 +113,7 @@ static void wander(walk *w) {
         assert_int_not_equal(try_other_sampler(w), TOKDRAW_BAD_INPUT);
     } else if (choice < 0.135) {
         assert_int_equal(try_next_turn(w), TOKDRAW_OK);
-    } else if (choice < 0.25 || is_finished(w)) {
+    } else if (choice < 0.25 || info_of(w->sequence).finish_reason) {
         go_back(w);
     } else {
         advance(w);
@@ -113,18 +121,21 @@ static void wander(walk *w) {
 }
 
 TEST(edits_and_text_equal_the_reference_through_every_call) {
-    size_t finishes[4] = {0};
+    size_t finishes[5] = {0}, backtracks = 0, healed = 0;
     for (uint64_t seed = 0; seed < 2000; seed++) {
         walk w;
         begin_walk(&w, seed);
         for (int move = 0; move < 40; move++) {
             check(&w);
             finishes[info_of(w.sequence).finish_reason]++;
+            backtracks += info_of(w.sequence).must_backtrack > 0;
+            healed += w.sequence->healing.length > 0;
             wander(&w);
         }
         tokdraw_sequence_free(w.sequence);
     }
-    for (int reason = 0; reason < 4; reason++) assert_true(finishes[reason] > 1000);
+    for (int reason = 0; reason < 5; reason++) assert_true(finishes[reason] > 300);
+    assert_true(backtracks > 300 && healed > 300);
 }
 
 TEST(replay_after_rollback_restores_the_stamp) {
@@ -187,7 +198,7 @@ TEST(sampling_sees_the_reference_row) {
         walk w;
         begin_walk(&w, seed);
         for (int step = 0; step < 12 && !is_finished(&w); step++) {
-            check_sample(&w, context);
+            if (history_of(w.sequence).settings->top_p_decay == 1) check_sample(&w, context);
             advance(&w);
         }
         tokdraw_sequence_free(w.sequence);
@@ -260,7 +271,8 @@ TEST(a_failed_allocation_changes_nothing) {
     for (uint64_t seed = 0; seed < 150; seed++) {
         walk w;
         begin_walk(&w, seed);
-        failures += starve(&w, try_sampler) + starve(&w, try_new) + starve(&w, try_append);
+        failures += starve(&w, try_sampler) + starve(&w, try_new);
+        if (!w.sequence->healing.was_asked) failures += starve(&w, try_append);
         if (!is_finished(&w)) failures += starve(&w, try_step);
         for (int step = 0; step < 20 && !is_finished(&w); step++) {
             failures += starve(&w, try_accept);

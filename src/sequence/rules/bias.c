@@ -103,10 +103,8 @@ static bool has_allowed_ids(const tkd_settings *settings) {
 }
 
 static bool build_allowed_ids(tokdraw_sampler *sampler, void *table) {
-    size_t words = tkd_mask_words(&sampler->settings.plan);
-    uint32_t *mask = *(uint32_t **)table = tkd_arena_array(&sampler->arena, words, sizeof *mask);
+    uint32_t *mask = *(uint32_t **)table = tkd_new_mask(sampler);
     if (!mask) return false;
-    memset(mask, 0, words * sizeof *mask);
     tkd_id_set allowed = sampler->settings.allowed_token_ids;
     for (size_t i = 0; i < allowed.count; i++) tkd_mask_allow(mask, allowed.ids[i]);
     return true;

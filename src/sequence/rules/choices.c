@@ -118,8 +118,7 @@ static bool build_pieces(tokdraw_sampler *sampler, choices_table *table, tkd_str
     for (int32_t token = 0; token < sampler->vocab->size && has_room; token++) {
         tkd_span text = tkd_token_text(sampler->vocab, token);
         if (!filter_passes(&filter, text) || text.length > tkd_trie_depth(&table->strings) ||
-            tkd_token_is_hidden(sampler, token) || tkd_token_ends(sampler, token) ||
-            tkd_id_set_has(sampler->settings.stop_token_ids, token)) {
+            !tkd_token_adds_text(sampler, token)) {
             continue;
         }
         has_room = TKD_RESERVE(found, capacity, count + 1);
@@ -186,16 +185,15 @@ static void follow_choices(tkd_rule_view view, size_t known) {
         /* Even under ignore_eos, since nothing else can pick a choice that begins a longer one. */
         state->picked =
             is_choice(table, state->node) && tkd_id_set_has(view.settings->end_ids, token);
-        if (state->picked || tkd_token_is_hidden(view.sampler, token)) continue;
-        state->node = tkd_trie_descend(&table->strings, state->node,
-                                       tkd_token_text(view.sampler->vocab, token));
+        if (state->picked) continue;
+        state->node = tkd_trie_descend(&table->strings, state->node, tkd_output_bytes(view.sequence, known));
     }
 }
 
 static bool write_choices(tkd_rule_view view, tkd_step_writer *writer) {
     const choices_table *table = view.table;
     const choices_state *state = view.state;
-    if (state->start == SIZE_MAX) return true;
+    if (state->start == SIZE_MAX || view.sequence->healing.left) return true;
     uint32_t *mask = tkd_put_empty_mask(writer);
     if (!mask) return false;
     tkd_id_set end_ids = view.settings->end_ids;
@@ -211,6 +209,13 @@ static bool write_choices(tkd_rule_view view, tkd_step_writer *writer) {
     return !walk.failed;
 }
 
+static bool allows_in_choice(tkd_rule_view view, tkd_span text) {
+    const choices_table *table = view.table;
+    const choices_state *state = view.state;
+    uint32_t node = tkd_trie_descend(&table->strings, state->node, text);
+    return state->start == SIZE_MAX || is_choice(table, node) || (node != TKD_NO_NODE && table->continues[node]);
+}
+
 static tkd_ending end_at_choice(tkd_rule_view view) {
     const choices_table *table = view.table;
     const choices_state *state = view.state;
@@ -220,4 +225,4 @@ static tkd_ending end_at_choice(tkd_rule_view view) {
 
 const tkd_rule_ops tkd_choices_rule = {
     "choices",         has_choices,    sizeof(choices_table), sizeof(choices_state), build_choices,
-    object_to_choices, follow_choices, write_choices,         end_at_choice};
+    object_to_choices, follow_choices, write_choices,         allows_in_choice, end_at_choice};

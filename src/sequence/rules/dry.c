@@ -38,10 +38,7 @@ static bool ends_breaker(const tokdraw_sampler *sampler, const dry_table *table,
 static bool build_every_follower(tokdraw_sampler *sampler, dry_table *table) {
     tkd_count_window followers = {table->window - 1, 1, true, .has_output = true};
     table->tally = tkd_ask_for_counts(sampler, followers);
-    size_t words = tkd_mask_words(&sampler->settings.plan);
-    table->breaker_mask = tkd_arena_array(&sampler->arena, words, sizeof(uint32_t));
-    if (!table->breaker_mask) return false;
-    memset(table->breaker_mask, 0, words * sizeof(uint32_t));
+    if (!(table->breaker_mask = tkd_new_mask(sampler))) return false;
     for (int32_t token = 0; token < sampler->vocab->size; token++) {
         if (ends_breaker(sampler, table, &token, 0)) tkd_mask_allow(table->breaker_mask, token);
     }
