@@ -106,7 +106,9 @@ def explain_unknown(model: Any, stock: Any, arguments: Mapping[str, Any], error:
 
 def _settings_in(source: Mapping[str, Any]) -> dict[str, Any]:
     # The end tokens go into the vocabulary, for the stock loop needs them too.
-    return {k: v for k, v in source.items() if k in CANONICAL_NAMES and k != "eos_token_id"}
+    stock = {"eos_token_id", "token_healing", "renormalize_logits"}
+    stock |= {"num_beams", "length_penalty", "early_stopping"}
+    return {k: v for k, v in source.items() if k in CANONICAL_NAMES and k not in stock}
 
 
 def _is_like(name: str, *examples: str) -> bool:
