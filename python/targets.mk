@@ -1,4 +1,4 @@
-.PHONY: test-python test-install test-vllm bench-python
+.PHONY: test-python test-install test-vllm bench-python bench-head
 
 test-python: ## test the Python package, the transformers adapter and their examples
 	@scripts/need espeak-ng
@@ -19,3 +19,7 @@ bench-python: ## what a call from Python adds, and `generate` with and without t
 	        -lm -pthread -o build/python/baseline.so && \
 	    "$$python" python/bench/overhead.py build/python/baseline.so && echo && \
 	    "$$python" python/bench/generate.py
+
+bench-head: ## drawing from the hidden state against torch's product; ARGS names the models
+	@scripts/need espeak-ng
+	@python=$$(scripts/python-env) && "$$python" python/bench/head.py $(ARGS)

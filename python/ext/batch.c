@@ -73,7 +73,18 @@ static bool set_rows(batch *self, PyObject *rows_object) {
     return ok;
 }
 
+static bool set_head(batch *self, PyObject *head) {
+    if (!is_given(head)) return true;
+    if (!Py_IS_TYPE(head, head_type)) return raise_wrong_type("head", "a Head", head);
+    self->head = (Head *)Py_NewRef(head);
+    return true;
+}
+
 /* ---- Masks ---- */
+
+static size_t row_length(const batch *self) {
+    return self->head ? self->head->weights.rows : self->logits.columns;
+}
 
 static void set_mask(tokdraw_request *request, const tensor *masks, size_t row) {
     static const uint32_t nothing_allowed = 0;
@@ -90,7 +101,7 @@ static bool set_own_mask(batch *self, size_t index, PyObject *object) {
                                              "tokdraw.pack_mask makes one from token ids");
     tensor *mask = &self->storage[index].mask;
     mask->stream = self->logits.stream;
-    if (!borrow_mask(object, self->logits.columns, mask)) return false;
+    if (!borrow_mask(object, row_length(self), mask)) return false;
     if (mask->rows != 1)
         return raise_status(TOKDRAW_BAD_INPUT, "a mask in a list must have 1 row, not %zu",
                             mask->rows);
@@ -102,7 +113,7 @@ static bool set_masks(batch *self, PyObject *masks) {
     if (!is_given(masks)) return true;
     if (is_list(masks)) return set_each(self, "masks", masks, set_own_mask);
     self->masks.stream = self->logits.stream;
-    if (!borrow_mask(masks, self->logits.columns, &self->masks)) return false;
+    if (!borrow_mask(masks, row_length(self), &self->masks)) return false;
     bool shared = self->masks.dimensions == 1;
     if (!shared && !check_count(self, "rows of masks", self->masks.rows)) return false;
     for (size_t i = 0; i < self->call.count; i++)
@@ -237,9 +248,9 @@ bool build_batch(batch *self, PyObject *sequences, const batch_options *options)
     describe_logits(self);
     for (size_t i = 0; i < count; i++)
         if (!set_sequence_and_outputs(self, i, options)) return false;
-    return set_rows(self, options->rows) && set_masks(self, options->masks) &&
-           set_edits(self, options->edits) && set_queries(self, options) &&
-           set_kept(self, options->kept);
+    return set_head(self, options->head) && set_rows(self, options->rows) &&
+           set_masks(self, options->masks) && set_edits(self, options->edits) &&
+           set_queries(self, options) && set_kept(self, options->kept);
 }
 
 void free_batch(batch *self) {
@@ -258,6 +269,7 @@ void free_batch(batch *self) {
     PyMem_Free(self->requests);
     PyMem_Free(self->storage);
     Py_XDECREF(self->sequences);
+    Py_XDECREF((PyObject *)self->head);
     release_tensor(&self->logits);
     release_tensor(&self->masks);
 }

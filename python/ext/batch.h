@@ -2,7 +2,7 @@
 #ifndef TOKDRAW_PYTHON_BATCH_H
 #define TOKDRAW_PYTHON_BATCH_H
 
-#include "tensor.h"
+#include "head.h"
 
 /* The optional arguments of a call. An object is NULL or None if it was not given. */
 typedef struct batch_options {
@@ -11,6 +11,7 @@ typedef struct batch_options {
     PyObject *queries; /* a list of token ids for each request */
     PyObject *edits;   /* one mapping from token to bias for all, or a list of mappings and Nones */
     PyObject *kept;    /* the most survivors to list, or True for all */
+    PyObject *head;    /* a Head, if the logits are its states */
     int ranks, probs, logprobs, statistics, trace, no_draw;
 } batch_options;
 
@@ -20,6 +21,7 @@ typedef struct batch {
     tokdraw_request *requests;
     struct request_storage *storage;
     PyObject *sequences;
+    Head *head; /* or NULL */
     tensor logits;
     tensor masks;
 } batch;

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tokdraw.h"
+#include "tokdraw_head.h"
 
 /* For method tables, which hold functions of several signatures. */
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
@@ -109,8 +109,10 @@ typedef struct {
 } Result;
 
 extern PyType_Spec params_spec, vocab_spec, sampler_spec, sequence_spec, result_spec, context_spec;
+extern PyType_Spec head_spec;
 extern PyType_Spec cuda_spec; /* only with TOKDRAW_HAVE_CUDA */
 extern PyTypeObject *params_type, *vocab_type, *sampler_type, *sequence_type, *result_type;
+extern PyTypeObject *context_type, *head_type;
 
 bool begin_reading(Sequence *sequence);
 void end_reading(Sequence *sequence);

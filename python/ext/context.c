@@ -34,14 +34,13 @@ static void context_dealloc(Context *self) {
     free_object((PyObject *)self);
 }
 
-/* Takes the context and lets go of the GIL. NULL on failure. */
-static PyThreadState *enter(Context *self) {
+PyThreadState *enter_context(Context *self) {
     if (self->in_use) return (PyThreadState *)raise_in_use("Context");
     self->in_use = true;
     return PyEval_SaveThread();
 }
 
-static void leave(Context *self, PyThreadState *thread) {
+void leave_context(Context *self, PyThreadState *thread) {
     PyEval_RestoreThread(thread);
     self->in_use = false;
 }
@@ -49,17 +48,18 @@ static void leave(Context *self, PyThreadState *thread) {
 /* ---- Sampling ---- */
 
 bool call_sample(Context *self, const tokdraw_batch *call, tokdraw_error *error) {
-    PyThreadState *thread = enter(self);
+    PyThreadState *thread = enter_context(self);
     if (!thread) return false;
     error->code = tokdraw_sample(self->context, call, error);
-    leave(self, thread);
+    leave_context(self, thread);
     return true;
 }
 
 static PyObject *sample_batch(Context *self, batch *work) {
     tokdraw_error error;
     if (!begin_reading_batch(work)) return NULL;
-    bool called = call_sample(self, &work->call, &error);
+    bool called = work->head ? call_head_sample(self, work->head, &work->call, &error)
+                             : call_sample(self, &work->call, &error);
     end_reading_batch(work);
     return called ? take_results(work, &error) : NULL;
 }
@@ -98,15 +98,15 @@ static Result *sample_one(Context *self, PyObject *logits, PyObject *sequence,
 static PyObject *context_sample(Context *self, PyObject *arguments, PyObject *keywords) {
     static char *names[] = {"logits",     "sequences", "rows", "masks", "edits",
                             "queries",    "ranks",     "kept", "probs", "logprobs",
-                            "statistics", "trace",     "draw", NULL};
+                            "statistics", "trace",     "draw", "head",  NULL};
     PyObject *logits = NULL, *sequences = NULL;
     batch_options options = {0};
     int draw = 1;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO|$OOOOpOppppp:sample", names, &logits,
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO|$OOOOpOpppppO:sample", names, &logits,
                                      &sequences, &options.rows, &options.masks, &options.edits,
                                      &options.queries, &options.ranks, &options.kept,
                                      &options.probs, &options.logprobs, &options.statistics,
-                                     &options.trace, &draw))
+                                     &options.trace, &draw, &options.head))
         return NULL;
     options.no_draw = !draw;
     if (Py_IS_TYPE(sequences, sequence_type))
@@ -115,11 +115,12 @@ static PyObject *context_sample(Context *self, PyObject *arguments, PyObject *ke
 }
 
 static PyObject *context_next(Context *self, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"logits", "sequence", "mask", "edits", NULL};
+    static char *names[] = {"logits", "sequence", "mask", "edits", "head", NULL};
     PyObject *logits = NULL, *sequence = NULL;
     batch_options options = {0};
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO!|O$O:next", names, &logits,
-                                     sequence_type, &sequence, &options.masks, &options.edits))
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "OO!|O$OO:next", names, &logits,
+                                     sequence_type, &sequence, &options.masks, &options.edits,
+                                     &options.head))
         return NULL;
     Result *result = sample_one(self, logits, sequence, options);
     bool accepted = result && accept_result((Sequence *)sequence, result);
@@ -163,11 +164,11 @@ static PyObject *verify_batch(Context *self, Sequence *sequence, batch *work,
     if (!begin_writing(sequence)) return NULL;
     tokdraw_error error;
     size_t accepted = 0;
-    PyThreadState *thread = enter(self);
+    PyThreadState *thread = enter_context(self);
     if (thread) {
         error.code = tokdraw_verify(self->context, sequence->sequence, &work->call, drafts,
                                     &accepted, &error);
-        leave(self, thread);
+        leave_context(self, thread);
     }
     end_writing(sequence);
     if (!thread) return NULL;
@@ -232,13 +233,13 @@ static PyObject *guide_rows(Context *self, const tensor *cond, const tensor *unc
         return PyErr_Format(PyExc_TypeError, "cond and uncond must have the same dtype");
     float *values = NULL;
     PyObject *guided = new_float_view(cond->columns, &values);
-    PyThreadState *thread = guided ? enter(self) : NULL;
+    PyThreadState *thread = guided ? enter_context(self) : NULL;
     if (thread) {
         tokdraw_error error;
         tokdraw_status status =
             tokdraw_guide(self->context, cond->data, uncond->data, float_dtype(cond), cond->columns,
                           scale, values, &error);
-        leave(self, thread);
+        leave_context(self, thread);
         if (status == TOKDRAW_OK) return guided;
         raise_error(&error);
     }
@@ -282,7 +283,7 @@ static PyMethodDef methods[] = {
     {"sample", AS_METHOD(context_sample), METH_VARARGS | METH_KEYWORDS,
      "sample($self, /, logits, sequences, *, rows=None, masks=None, edits=None, queries=None, "
      "ranks=False, kept=False, probs=False, logprobs=False, statistics=False, trace=False, "
-     "draw=True)\n--\n\n"
+     "draw=True, head=None)\n--\n\n"
      "Draws a token for each sequence and changes none of them.\n\n"
      "One Sequence gives a Result, or raises. A list gives a list, in which a row fails alone.\n"
      "Sequence i reads row i of the logits, or rows[i]. `masks` is one mask for all, a 2-D array,\n"
@@ -291,9 +292,10 @@ static PyMethodDef methods[] = {
      "this step; -inf bans. `queries` holds, for each sequence, the tokens whose "
      "log-probabilities\n"
      "are wanted. The flags fill the Result fields of their names, and `kept` may be the most to\n"
-     "list. With draw=False there is no token, and a finished sequence will do."},
+     "list. With draw=False there is no token, and a finished sequence will do.\n"
+     "With a `head`, the logits are that Head's hidden states."},
     {"next", AS_METHOD(context_next), METH_VARARGS | METH_KEYWORDS,
-     "next($self, /, logits, sequence, mask=None, *, edits=None)\n--\n\n"
+     "next($self, /, logits, sequence, mask=None, *, edits=None, head=None)\n--\n\n"
      "Samples one row, accepts the token and returns it."},
     {"verify", AS_METHOD(context_verify), METH_VARARGS | METH_KEYWORDS,
      "verify($self, /, logits, sequence, drafts, *, rows=None, masks=None, draft_probs=None, "

@@ -1,4 +1,4 @@
-/* What context.c and one_call.c share. */
+/* What context.c shares with one_call.c and head.c. */
 #ifndef TOKDRAW_PYTHON_CONTEXT_H
 #define TOKDRAW_PYTHON_CONTEXT_H
 
@@ -11,6 +11,10 @@ typedef struct {
     bool in_use;                /* touched only under the GIL */
     tokdraw_vocab *plain_vocab; /* of the last row that one_call.c saw, or NULL */
 } Context;
+
+/* Takes the context and lets go of the GIL. NULL on failure. */
+PyThreadState *enter_context(Context *self);
+void leave_context(Context *self, PyThreadState *thread);
 
 /* tokdraw_sample without the GIL. Its status is left in error->code. */
 bool call_sample(Context *self, const tokdraw_batch *call, tokdraw_error *error);

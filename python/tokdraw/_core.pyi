@@ -166,6 +166,19 @@ class Result:
     def trace(self) -> list[TraceStep] | None: ...
 
 @final
+class Head:
+    def __new__(
+        cls, weights: _Array, bias: _Array | None = None, *, context: Context | None = None
+    ) -> Self: ...
+    @property
+    def token_count(self) -> int: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def worked_out(self) -> int: ...
+    def logits(self, state: _Array, *, context: Context | None = None) -> memoryview: ...
+
+@final
 class Context:
     def __new__(
         cls, *, threads: int = 1, isa: str | None = None, shortcuts: bool = True
@@ -191,6 +204,7 @@ class Context:
         statistics: bool = False,
         trace: bool = False,
         draw: bool = True,
+        head: Head | None = None,
     ) -> Result: ...
     @overload
     def sample(
@@ -209,6 +223,7 @@ class Context:
         statistics: bool = False,
         trace: bool = False,
         draw: bool = True,
+        head: Head | None = None,
     ) -> list[Result]: ...
     def next(
         self,
@@ -217,6 +232,7 @@ class Context:
         mask: _Array | None = None,
         *,
         edits: _Edits | None = None,
+        head: Head | None = None,
     ) -> int: ...
     def _try_one_call(
         self, logits: _Array, prompt: _Ids | None, settings: dict[str, Any], /

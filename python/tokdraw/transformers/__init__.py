@@ -13,6 +13,7 @@ from typing import Any
 from transformers import GenerationMixin
 
 from .._settings import Preset
+from ._head import check_model
 from ._hooks import MaskFunction, TextFunction
 from ._loop import Loop
 from ._options import Options, explain_unknown, hand_over, own_loop, set_fields
@@ -36,6 +37,7 @@ def generate(
     on_text: TextFunction | None = None,
     preset: Preset | None = None,
     dialect: str | None = None,
+    head: bool | None = None,
     **arguments: Any,
 ) -> Any:
     """`model.generate`, with every keyword of tokdraw.PARAMETERS.
@@ -46,7 +48,7 @@ def generate(
 
     `tokenizer` is needed for text: `stop`, `choices`, DRY's breakers and `on_text(row, delta)`.
     `mask(row, sequence)` returns the step's bit mask or None. With return_dict_in_generate=True,
-    the output's `tokdraw` attribute holds each row's Sequence.
+    the output's `tokdraw` attribute holds each row's Sequence. `head` overrides enable's.
     """
     stock = getattr(model.generate, "stock", model.generate)
     names = _positional_names(stock)[: len(positional)]
@@ -69,7 +71,8 @@ def generate(
 
     if cause := own_loop(model, options.given):
         return without_tokdraw(cause)
-    loop = Loop(options, known_tokenizer)
+    head = getattr(model.generate, "head", False) if head is None else head
+    loop = Loop(options, known_tokenizer, head)
     try:
         output = stock(**options.for_stock(loop.lengths), custom_generate=loop)
     except (TypeError, ValueError) as error:
@@ -104,14 +107,17 @@ def _replace(model: Any, name: str, stock: Any, replacement: Any, doc: str = "")
     setattr(model, name, replacement)
 
 
-def enable(model: Any, tokenizer: Any = None) -> None:
+def enable(model: Any, tokenizer: Any = None, *, head: bool = False) -> None:
     """Makes `model.generate` this module's `generate`, for pipelines too.
 
-    `del model.generate` undoes it.
+    With `head`, tokens are drawn from the hidden state, which saves most of the last matrix product
+    on a CPU. `del model.generate` undoes it all.
     """
+    if head:
+        check_model(model)
     replacement: Any = functools.partial(generate, model)
     replacement.stock = getattr(model.generate, "stock", model.generate)
-    replacement.tokenizer = tokenizer
+    replacement.tokenizer, replacement.head = tokenizer, head
     _replace(model, "generate", replacement.stock, replacement, f"{inspect.getdoc(generate)}\n\n")
     for method in ("generate_batch", "init_continuous_batching"):
         if hasattr(type(model), method):

@@ -47,10 +47,11 @@ class Draw(LogitsProcessor):
         mask: MaskFunction | None,
         on_text: TextFunction | None,
         config: Any,
+        drawer: Drawer,
     ) -> None:
         self._start, self._mask, self._on_text = start, mask, on_text
         self._renormalize = config.renormalize_logits
-        self._drawer = Drawer()
+        self._drawer = drawer
         self.rows: list[Row] = []
         keep_scores = config.return_dict_in_generate and config.output_scores
         self.scores: list[torch.Tensor] | None = [] if keep_scores else None

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from .._core import BadInputError, BadParameterError, Sequence
 from .._sample import settings_by_row
 from .._seeds import warn_of_shared_noise
 from .._settings import Sampler, warn_about
+from ._head import drawer_for
 from ._hooks import Draw, Row, Stop
 from ._options import DEFAULT_NEW_TOKENS, Options
 from ._text import opens_a_reply, vocab_of
@@ -81,8 +83,8 @@ def _logprob_tensors(rows: list[Row]) -> dict[str, torch.Tensor]:
 class Loop:
     """The `custom_generate` of one call. Whisper calls it for each segment and each retry."""
 
-    def __init__(self, options: Options, tokenizer: Any) -> None:
-        self._options, self._tokenizer = options, tokenizer
+    def __init__(self, options: Options, tokenizer: Any, head: bool) -> None:
+        self._options, self._tokenizer, self._head = options, tokenizer, head
         self.draws: list[Draw] = []
         rows = options.plain_rows()
         uses_text = options.own["on_text"] or any(row.keys() & {"stop", "choices"} for row in rows)
@@ -128,16 +130,20 @@ class Loop:
         batch = _read_batch(
             model, input_ids, inputs_tensor, stopping_criteria, config, model_kwargs
         )
-        own = self._options.own
-        draw = Draw(lambda size: self._start(batch, size), own["mask"], own["on_text"], config)
-        self.draws.append(draw)
-        output = model._sample(
-            input_ids,
-            logits_processor=LogitsProcessorList([*self._kept(logits_processor), draw]),
-            stopping_criteria=self._criteria(stopping_criteria, draw),
-            generation_config=self._greedy(config),
-            **model_kwargs,
-        )
+        own, kept = self._options.own, self._kept(logits_processor)
+        start = functools.partial(self._start, batch)
+        with drawer_for(
+            model, self._head, kept, config, len(input_ids), bool(own["mask"])
+        ) as drawer:
+            draw = Draw(start, own["mask"], own["on_text"], config, drawer)
+            self.draws.append(draw)
+            output = model._sample(
+                input_ids,
+                logits_processor=LogitsProcessorList([*kept, draw]),
+                stopping_criteria=self._criteria(stopping_criteria, draw),
+                generation_config=self._greedy(config),
+                **model_kwargs,
+            )
         if draw.scores is not None:
             output.scores = tuple(draw.scores[: len(output.scores)])
         return output
