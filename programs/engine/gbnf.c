@@ -1,158 +1,226 @@
+/* llguidance's lexer takes the longest match and never goes back, which GBNF has no notion of. So
+ * each character is a lexeme of its own, and the two grammars match exactly the same texts. Rules
+ * are numbered, as Lark's names cannot differ by case, and each group becomes a rule, as Lark
+ * nests only 30 deep. */
 #include "engine/gbnf.h"
 
 #include "formats/fail.h"
-#include "text/buffer.h"
+#include "text/message.h"
+#include "text/utf8.h"
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
+#include <stdarg.h>
+#include <stdio.h>
 
-typedef enum rule_state { UNVISITED, VISITING, NEEDS_TEXT, MAY_BE_EMPTY } rule_state;
+#define DIGITS "0123456789"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-" DIGITS
 
-typedef struct checker {
-    const char *text;
-    struct rule {
-        tkd_span name;
-        rule_state state;
-    } * rules;
-    size_t count, capacity;
-    size_t depth;
+enum { MOST_DEPTH = 256, MOST_RULES = 4000, MOST_REPETITIONS = 100000 };
+
+typedef struct rule {
+    tkd_span name;   /* empty for a group */
+    tkd_buffer body; /* empty until it is defined */
+} rule;
+
+typedef struct reader {
+    const char *text, *at;
+    rule rules[MOST_RULES];
+    size_t count, depth;
     tokdraw_error *error;
-} checker;
+} reader;
 
-static const char *skip_blanks(const char *at) {
-    for (at += strspn(at, " \t\r\n"); *at == '#'; at += strspn(at, " \t\r\n"))
-        at += strcspn(at, "\r\n");
-    return at;
+PRINTF_LIKE(2, 3) static void put(tkd_buffer *out, const char *format, ...) {
+    char text[48];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    tkd_put(out, text);
 }
 
-/* A word is a name, a literal, a class, a token, a count in braces, or any other one character. */
-static const char *word_end(const char *at) {
-    static const char openers[] = "\"[<{";
-    static const char closers[] = "\"]>}";
-    if (!*at || strchr(NAME_CHARACTERS, *at)) return at + strspn(at, NAME_CHARACTERS);
-    const char *opener = strchr(openers, *at++);
-    if (!opener) return at;
-    for (; *at && *at != closers[opener - openers]; at++)
-        if (*at == '\\' && at[1] && strchr("\"[", *opener)) at++;
-    return *at ? at + 1 : at;
+static bool expected(const reader *in, const char *what) {
+    size_t line = 1;
+    for (const char *c = in->text; c < in->at; c++) line += *c == '\n';
+    return FAIL_INPUT(in->error, "line %zu: expected %s at %s", line, what,
+                      *in->at ? tkd_show_text(tkd_span_of(in->at)).text : "the end of input");
 }
 
-static const char *next_word(const char *at) { return skip_blanks(word_end(at)); }
-
-static bool starts_rule(const char *at) { return strncmp(next_word(at), "::=", 3) == 0; }
-
-/* Reads {m}, {m,} or {m,n}. */
-static void read_count(const char *at, unsigned long *least, unsigned long *most) {
-    char *end = NULL;
-    *least = *most = strtoul(skip_blanks(at + 1), &end, 10);
-    const char *comma = skip_blanks(end);
-    if (*comma == ',' && *skip_blanks(comma + 1) != '}')
-        *most = strtoul(skip_blanks(comma + 1), NULL, 10);
+static bool take(reader *in, const char *word) {
+    bool found = strncmp(in->at, word, strlen(word)) == 0;
+    if (found) in->at += strlen(word);
+    return found;
 }
 
-static bool scan(checker *check) {
-    for (const char *at = skip_blanks(check->text); *at; at = next_word(at)) {
-        unsigned long least = 0;
-        unsigned long most = 0;
-        if (*at == '{') read_count(at, &least, &most);
-        if (most < least)
-            return FAIL_INPUT(check->error, "grammar has the count {%lu,%lu}, which is backwards",
-                              least, most);
-        /* libllama throws if a token's characters run up to one of these. */
-        if (*at == '<')
-            return FAIL_INPUT(check->error,
-                              "grammar has the token item %.*s, which is not supported",
-                              (int)(word_end(at) - at), at);
-        if (!starts_rule(at)) continue;
-        if (!TKD_RESERVE(check->rules, check->capacity, check->count + 1))
-            return FAIL_MEMORY(check->error);
-        check->rules[check->count++] = (struct rule){{at, (size_t)(word_end(at) - at)}, UNVISITED};
+static void skip_blanks(reader *in, bool newlines) {
+    const char *blanks = newlines ? TKD_SPACE : " \t";
+    for (in->at += strspn(in->at, blanks); *in->at == '#'; in->at += strspn(in->at, blanks))
+        in->at += strcspn(in->at, "\r\n");
+}
+
+/* Reads a name and finds its rule, or with `named` false makes one. NULL on failure. */
+static rule *take_rule(reader *in, bool named) {
+    tkd_span name = {in->at, named ? strspn(in->at, NAME_CHARACTERS) : 0};
+    in->at += name.length;
+    for (rule *old = in->rules; named && old < in->rules + in->count; old++)
+        if (old->name.length == name.length && !memcmp(old->name.bytes, name.bytes, name.length))
+            return old;
+    if (in->count == MOST_RULES) {
+        error_set(in->error, TOKDRAW_LIMIT, "past the limit of %d rules and groups", MOST_RULES);
+        return NULL;
+    }
+    in->rules[in->count].name = name;
+    return &in->rules[in->count++];
+}
+
+static bool read_character(reader *in, uint32_t *code_point) {
+    static const char written[] = "\"\\[]nrt";
+    size_t digits = take(in, "\\x") ? 2 : take(in, "\\u") ? 4 : take(in, "\\U") ? 8 : 0;
+    if (digits) {
+        char hex[9] = {0};
+        if (strspn(in->at, DIGITS "abcdefABCDEF") < digits) return expected(in, "hex digits");
+        *code_point = (uint32_t)strtoul(memcpy(hex, in->at, digits), NULL, 16);
+        in->at += digits;
+    } else if (take(in, "\\")) {
+        if (!tkd_is_one_of(*in->at, written)) return expected(in, "an escape");
+        *code_point = (uint32_t) "\"\\[]\n\r\t"[strchr(written, *in->at++) - written];
+    } else {
+        if (!*in->at) return expected(in, "a closing quote or bracket");
+        tkd_character next = tkd_read_character((tkd_span){in->at, strnlen(in->at, 4)});
+        if (next.kind != TKD_UTF8_WHOLE) return expected(in, "UTF-8");
+        *code_point = next.code_point;
+        in->at += next.length;
     }
     return true;
 }
 
-static bool walk(checker *check, const char **at, bool leftmost, bool *empty);
-
-/* The rule is wanted before any text has been matched. `*empty` says whether it can match none. */
-static bool visit(checker *check, const char *name, size_t length, bool *empty) {
-    struct rule *rule = NULL;
-    for (struct rule *at = check->rules; at < check->rules + check->count; at++)
-        if (at->name.length == length && !memcmp(at->name.bytes, name, length)) rule = at;
-    if (!rule) return true;
-    rule_state *state = &rule->state;
-    if (*state == VISITING)
-        return FAIL_INPUT(check->error,
-                          "grammar has left recursion: %.*s can start with itself, which libllama "
-                          "cannot run",
-                          (int)length, name);
-    if (*state == UNVISITED) {
-        *state = VISITING;
-        const char *body = skip_blanks(next_word(rule->name.bytes) + 3);
-        if (!walk(check, &body, true, empty)) return false;
-        *state = *empty ? MAY_BE_EMPTY : NEEDS_TEXT;
-    }
-    *empty = *state == MAY_BE_EMPTY;
+static bool read_literal(reader *in, tkd_buffer *out) {
+    tkd_put(out, *in->at == '"' ? "(\"\"" : "(");
+    for (uint32_t character = 0; !take(in, "\""); put(out, "/\\x{%x}/ ", character))
+        if (!read_character(in, &character)) return false;
+    tkd_put(out, ")");
     return true;
 }
 
-/* One item, with the marks that repeat it. */
-static bool walk_item(checker *check, const char **at, bool leftmost, bool *empty) {
-    const char *word = *at;
-    size_t length = (size_t)(word_end(word) - word);
-    *at = next_word(word);
-    *empty = !strncmp(word, "\"\"", 2) || !strncmp(word, "[]", 2) || !strncmp(word, "[^]", 3);
-    if (*word == '(') {
-        if (!walk(check, at, leftmost, empty)) return false;
-        if (**at == ')') *at = next_word(*at);
-    } else if (leftmost && strchr(NAME_CHARACTERS, *word) && !visit(check, word, length, empty)) {
-        return false;
-    }
-    for (; **at && strchr("*+?{", **at); *at = next_word(*at))
-        *empty |= **at == '{' ? strtoul(skip_blanks(*at + 1), NULL, 10) == 0 : **at != '+';
-    return true;
-}
-
-/* Alternatives, up to a closing parenthesis or the next rule. */
-static bool walk(checker *check, const char **at, bool leftmost, bool *empty) {
-    if (++check->depth > GBNF_MOST_DEPTH)
-        return FAIL(check->error, TOKDRAW_LIMIT, "grammar nests past the limit of %d",
-                    GBNF_MOST_DEPTH);
-    bool any_empty = false;
-    bool empty_so_far = true;
-    while (**at && **at != ')' && !starts_rule(*at)) {
-        if (**at == '|') {
-            any_empty |= empty_so_far;
-            empty_so_far = true;
-            *at = next_word(*at);
-            continue;
-        }
-        bool item_empty = false;
-        if (!walk_item(check, at, leftmost && empty_so_far, &item_empty)) return false;
-        empty_so_far &= item_empty;
-    }
-    check->depth--;
-    *empty = any_empty || empty_so_far;
-    return true;
-}
-
-static bool visit_all(checker *check) {
-    for (const char *at = skip_blanks(check->text); *at; at = next_word(at)) {
-        if (!starts_rule(at)) continue;
-        bool empty = false;
-        const char *body = skip_blanks(next_word(at) + 3); /* a later one may have replaced it */
-        if (!visit(check, at, (size_t)(word_end(at) - at), &empty) ||
-            !walk(check, &body, false, &empty))
+static bool read_class(reader *in, tkd_buffer *out) {
+    bool negated = take(in, "^");
+    if (take(in, "]")) return put(out, "\"\""), true; /* as in libllama */
+    tkd_put(out, negated ? "/[^[a&&b]" : "/[[a&&b]"); /* an empty set, in case no range is left */
+    while (!take(in, "]")) {
+        uint32_t low = 0;
+        if (!read_character(in, &low)) return false;
+        uint32_t high = low;
+        if (in->at[0] == '-' && in->at[1] != ']' && take(in, "-") && !read_character(in, &high))
             return false;
+        /* No text holds a surrogate, and a regular expression may not name one. */
+        if (low >= 0xd800 && low < 0xe000) low = 0xe000;
+        if (high >= 0xd800 && high < 0xe000) high = 0xd7ff;
+        if (high > 0x10ffff) high = 0x10ffff;
+        if (low <= high) put(out, "\\x{%x}-\\x{%x}", low, high);
+    }
+    tkd_put(out, "]/");
+    return true;
+}
+
+static bool read_count(reader *in, bool newlines, unsigned long *count) {
+    skip_blanks(in, newlines);
+    if (!tkd_is_digit(*in->at)) return expected(in, "a count");
+    *count = strtoul(in->at, NULL, 10);
+    if (*count > MOST_REPETITIONS) return expected(in, "at most 100000 repetitions");
+    in->at += strspn(in->at, DIGITS);
+    skip_blanks(in, newlines);
+    return true;
+}
+
+/* One of * + ? {m} {m,} {m,n}. */
+static bool read_repetition(reader *in, bool newlines, tkd_buffer *out) {
+    unsigned long least = 0;
+    unsigned long most = 0;
+    if (!take(in, "{")) return put(out, "%c", *in->at++), true;
+    if (!read_count(in, newlines, &least)) return false;
+    bool is_range = take(in, ",");
+    put(out, is_range ? "{%lu," : "{%lu", least);
+    skip_blanks(in, newlines);
+    if (is_range && *in->at != '}') {
+        if (!read_count(in, newlines, &most)) return false;
+        if (most < least) return expected(in, "a count that is not backwards");
+        put(out, "%lu", most);
+    }
+    tkd_put(out, "}");
+    return take(in, "}") || expected(in, "}");
+}
+
+static bool read_alternatives(reader *in, tkd_buffer *out);
+
+static bool read_item(reader *in, tkd_buffer *out) {
+    if (take(in, "\"")) return read_literal(in, out);
+    if (take(in, "[")) return read_class(in, out);
+    if (take(in, ".")) return put(out, "/(?s:.)/"), true;
+    bool is_group = take(in, "(");
+    if (!is_group && !tkd_is_one_of(*in->at, NAME_CHARACTERS))
+        return expected(in, "text, a class, a group or a rule (token items are not supported)");
+    rule *used = take_rule(in, !is_group);
+    if (!used) return false;
+    put(out, "r%td", used - in->rules);
+    if (!is_group) return true;
+    if (++in->depth > MOST_DEPTH)
+        return FAIL(in->error, TOKDRAW_LIMIT, "nested past the limit of %d", MOST_DEPTH);
+    if (!read_alternatives(in, &used->body)) return false;
+    in->depth--;
+    return take(in, ")") || expected(in, ")");
+}
+
+/* An item with the marks that repeat it. Lark takes one mark, so any more need parentheses. */
+static bool read_repeated(reader *in, tkd_buffer *out) {
+    tkd_buffer item = {0};
+    bool ok = read_item(in, &item);
+    for (size_t marks = 0; ok; marks++) {
+        skip_blanks(in, in->depth > 0);
+        if (!tkd_is_one_of(*in->at, "*+?{")) break;
+        tkd_put(out, marks ? "(" : "");
+        tkd_put(&item, marks ? ")" : "");
+        ok = read_repetition(in, in->depth > 0, &item);
+    }
+    tkd_put(out, tkd_contents(&item).bytes);
+    tkd_put(out, " ");
+    out->out_of_memory |= item.out_of_memory;
+    tkd_buffer_free(&item);
+    return ok;
+}
+
+/* Outside a group, a line end that follows an item ends the rule. */
+static bool read_alternatives(reader *in, tkd_buffer *out) {
+    do {
+        tkd_put(out, out->length ? "| " : "");
+        size_t start = out->length;
+        for (skip_blanks(in, true); *in->at && !tkd_is_one_of(*in->at, "|)\r\n");)
+            if (!read_repeated(in, out)) return false;
+        if (out->length == start) tkd_put(out, "\"\" ");
+    } while (take(in, "|"));
+    return !out->out_of_memory || FAIL_MEMORY(in->error);
+}
+
+static bool read_rules(reader *in) {
+    for (skip_blanks(in, true); *in->at; skip_blanks(in, true)) {
+        if (!tkd_is_one_of(*in->at, NAME_CHARACTERS)) return expected(in, "a rule's name");
+        rule *defined = take_rule(in, true);
+        if (!defined) return false;
+        skip_blanks(in, false);
+        if (!take(in, "::=")) return expected(in, "::=");
+        tkd_buffer_free(&defined->body); /* the last definition counts */
+        if (!read_alternatives(in, &defined->body)) return false;
     }
     return true;
 }
 
-bool gbnf_check(const char *text, tokdraw_error *error) {
-    size_t length = strlen(text);
-    if (length == 0) return FAIL_INPUT(error, "grammar is empty");
-    if (length > GBNF_MOST_BYTES)
-        return FAIL(error, TOKDRAW_LIMIT, "grammar is past the limit of %d bytes", GBNF_MOST_BYTES);
-    checker check = {.text = text, .error = error};
-    bool ok = scan(&check) && visit_all(&check);
-    free(check.rules);
+bool gbnf_to_lark(const char *text, tkd_buffer *lark, tokdraw_error *error) {
+    reader in = {text, text, {{.name = tkd_span_of("root")}}, 1, 0, error};
+    bool ok = read_rules(&in);
+    tkd_put(lark, "start: r0");
+    for (rule *one = in.rules; one < in.rules + in.count; one++) {
+        if (ok && one->body.length == 0)
+            ok = FAIL_INPUT(error, "no rule is named %s", tkd_show_text(one->name).text);
+        put(lark, "\nr%td: ", one - in.rules);
+        tkd_put(lark, tkd_contents(&one->body).bytes);
+        tkd_buffer_free(&one->body);
+    }
     return ok;
 }

@@ -1,12 +1,10 @@
-/* Finds the mistakes in a GBNF grammar that libllama does not, and on which it would loop for ever
- * or end the process. Syntax errors are left to libllama. */
+/* llama.cpp's GBNF, rewritten in the Lark syntax that llguidance reads. */
 #ifndef TOKDRAW_ENGINE_GBNF_H
 #define TOKDRAW_ENGINE_GBNF_H
 
-#include "tokdraw.h"
+#include "text/buffer.h"
 
-enum { GBNF_MOST_BYTES = 65536, GBNF_MOST_DEPTH = 256 };
-
-bool gbnf_check(const char *text, tokdraw_error *error);
+/* `text` is terminated. The caller checks `lark` for lack of memory. */
+bool gbnf_to_lark(const char *text, tkd_buffer *lark, tokdraw_error *error);
 
 #endif

@@ -4,7 +4,7 @@
 #include "engine/options.h"
 #include "engine/scheduler.h"
 #include "formats/file.h"
-#include "text/arena.h"
+#include "formats/value.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -16,13 +16,14 @@
 typedef struct session {
     const cli_args *args;
     language_model *model;
+    grammar *grammar_host;
     scheduler *engine;
     job_options options;
     tkd_buffer text, suffix, grammar; /* the bytes of each are NULL if it was not given */
     chat_message *messages;
     size_t message_count, message_room;
-    tkd_arena contents; /* of the messages */
-    bool has_seed;      /* the first turn's, which the later turns keep */
+    tkd_arena arena; /* for their contents, and a schema */
+    bool has_seed;   /* the first turn's, which the later turns keep */
     uint64_t seed;
     job work;
 } session;
@@ -50,27 +51,47 @@ static bool read_confidence(const cli_args *args, double *confidence, tokdraw_er
     return FAIL_INPUT(error, "--min-confidence must be a number from 0 to 1, not \"%s\"", text);
 }
 
+static bool read_grammar(session *run, tokdraw_error *error) {
+    static const struct {
+        const char *name, *file;
+        grammar_kind kind;
+    } ways[] = {{"grammar", "grammar-file", GRAMMAR_GBNF},
+                {"json-schema", "json-schema-file", GRAMMAR_JSON_SCHEMA},
+                {"regex", NULL, GRAMMAR_REGEX},
+                {"json-object", NULL, GRAMMAR_JSON_OBJECT}};
+    grammar_spec *spec = &run->options.grammar;
+    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
+        const char *value = cli_value(run->args, ways[i].name);
+        const char *path = ways[i].file ? cli_value(run->args, ways[i].file) : NULL;
+        if (!value && !path) continue;
+        if (spec->name)
+            return FAIL_INPUT(error, "give --%s or --%s, not both", spec->name, ways[i].name);
+        if (!read_text(ways[i].name, value, path, &run->grammar, error)) return false;
+        *spec = (grammar_spec){ways[i].kind, ways[i].name,
+                               tkd_string_value(tkd_contents(&run->grammar))};
+    }
+    return spec->kind != GRAMMAR_JSON_SCHEMA ||
+           value_parse(tkd_contents(&run->grammar), &run->arena, &spec->source, error) ||
+           FAIL_IN(error, "%s", spec->name);
+}
+
 static bool read_options(session *run, tokdraw_error *error) {
     const cli_args *args = run->args;
     bool chat = cli_flag(args, "chat");
+    run->options =
+        (job_options){.code = {cli_flag(args, "stop-brackets"), cli_flag(args, "stop-indent"), 0},
+                      .regenerate = cli_value(args, "regenerate") != NULL};
     if (!read_text("prompt", cli_operand(args, 0), cli_value(args, "prompt-file"), &run->text,
                    error) ||
         !read_text("suffix", cli_value(args, "suffix"), cli_value(args, "suffix-file"),
                    &run->suffix, error) ||
-        !read_text("grammar", cli_value(args, "grammar"), cli_value(args, "grammar-file"),
-                   &run->grammar, error))
+        !read_grammar(run, error))
         return false;
     if (!chat && !run->text.bytes)
         return FAIL_INPUT(error, "give a prompt, --prompt-file or --chat");
     if (chat && run->suffix.bytes) return FAIL_INPUT(error, "--suffix does not go with --chat");
     if (!chat && (cli_value(args, "system") || cli_value(args, "chat-template")))
         return FAIL_INPUT(error, "--system and --chat-template need --chat");
-    if (run->grammar.bytes && cli_flag(args, "json-object"))
-        return FAIL_INPUT(error, "give a grammar or --json-object, not both");
-    run->options = (job_options){
-        .grammar = cli_flag(args, "json-object") ? grammar_json_object : run->grammar.bytes,
-        .code = {cli_flag(args, "stop-brackets"), cli_flag(args, "stop-indent"), 0},
-        .regenerate = cli_value(args, "regenerate") != NULL};
     return cli_size(args, "regenerate", 0, RETRIES_MOST, &run->options.first_retry, error) &&
            read_confidence(args, &run->options.min_confidence, error);
 }
@@ -79,7 +100,7 @@ static bool make_prompt(session *run, tokdraw_error *error) {
     prompt *out = &run->work.prompts[run->work.prompt_count++];
     if (run->messages)
         return prompt_from_chat(run->model, cli_value(run->args, "chat-template"), run->messages,
-                                run->message_count, out, error);
+                                run->message_count, false, out, error);
     tkd_span text = tkd_contents(&run->text);
     if (!run->suffix.bytes) return prompt_from_text(run->model, text, out, error);
     job_set_suffix(&run->work, tkd_contents(&run->suffix));
@@ -90,9 +111,11 @@ static bool make_job(session *run, tokdraw_error *error) {
     job *work = &run->work;
     job_clear(work);
     work->model = run->model;
+    work->grammar_host = run->grammar_host;
     work->options = run->options;
     unsigned defaults = (run->suffix.bytes || run->options.regenerate ? JOB_GREEDY : 0) |
-                        (run->messages && !run->options.grammar ? JOB_FRESH : 0);
+                        (run->messages ? JOB_FRESH : 0) |
+                        (run->options.grammar.kind ? JOB_EXACT : 0);
     work->params = options_params(run->args, run->model, defaults, error);
     if (!work->params || !make_prompt(run, error) || !job_prepare(work, error)) return false;
     if (!run->has_seed) {
@@ -174,7 +197,7 @@ static bool complete(session *run, tokdraw_error *error) {
 
 static bool add_message(session *run, const char *role, const char *content, size_t length,
                         tokdraw_error *error) {
-    char *copy = tkd_arena_string(&run->contents, content, length);
+    char *copy = tkd_arena_string(&run->arena, content, length);
     if (!copy || !TKD_RESERVE(run->messages, run->message_room, run->message_count + 1))
         return FAIL_MEMORY(error);
     run->messages[run->message_count++] = (chat_message){role, {copy, length}};
@@ -206,21 +229,28 @@ static bool chat(session *run, tokdraw_error *error) {
 }
 
 static bool start(session *run, tokdraw_error *error) {
+    if (run->options.grammar.kind) run->grammar_host = grammar_new_host(error);
+    if (run->options.grammar.kind && !run->grammar_host) return false;
     run->model = options_load_model(run->args, 1, error);
-    if (run->model) run->engine = scheduler_new(run->model, error);
+    if (!run->model ||
+        (run->grammar_host && !grammar_set_model(run->grammar_host, run->model, error)))
+        return false;
+    if (isatty(STDERR_FILENO)) options_warn(run->model, cli_flag(run->args, "chat"));
+    run->engine = scheduler_new(run->model, error);
     return run->engine != NULL;
 }
 
 static int generate(const cli_args *args) {
     tokdraw_error error;
     session run = {.args = args};
-    tkd_arena_init(&run.contents);
+    tkd_arena_init(&run.arena);
     bool ok = read_options(&run, &error) && start(&run, &error) &&
               (cli_flag(args, "chat") ? chat(&run, &error) : complete(&run, &error));
     job_clear(&run.work);
     scheduler_free(run.engine);
+    grammar_free(run.grammar_host);
     model_free(run.model);
-    tkd_arena_release(&run.contents);
+    tkd_arena_release(&run.arena);
     free(run.messages);
     tkd_buffer_free(&run.text);
     tkd_buffer_free(&run.suffix);
@@ -236,6 +266,9 @@ static const cli_option options[] = {
     {"grammar", "GBNF", "Allow only text that this grammar matches.", 0},
     {"grammar-file", "FILE", "Read the grammar from a file.", 0},
     {"json-object", NULL, "Allow only a JSON object.", 0},
+    {"json-schema", "JSON", "Allow only JSON that fits this schema.", 0},
+    {"json-schema-file", "FILE", "Read the schema from a file.", 0},
+    {"regex", "PATTERN", "Allow only text that this regular expression matches whole.", 0},
     {"suffix", "TEXT", "Fill the gap between the prompt and this text. Greedy by default.", 0},
     {"suffix-file", "FILE", "Read the suffix from a file.", 0},
     {"stop-brackets", NULL, "Stop when the brackets that the completion opened have closed.", 0},

@@ -8,8 +8,10 @@
 bool job_add_defaults(tokdraw_params *params, unsigned which, tokdraw_error *error) {
     static const char greedy[] =
         "{\"temperature\": 0, \"dynatemp_range\": 0, \"xtc_probability\": 0}";
+    bool fresh = !(which & JOB_EXACT);
     if (tokdraw_params_begin_source(params, "the kind of request", error) != TOKDRAW_OK ||
-        (which & JOB_FRESH && tokdraw_params_set_integer(params, "fresh_text", 1, error)))
+        (which & (JOB_FRESH | JOB_EXACT) &&
+         tokdraw_params_set_integer(params, "fresh_text", fresh, error)))
         return false;
     return !(which & JOB_GREEDY) ||
            tokdraw_params_set_json(params, NULL, greedy, sizeof greedy - 1, error) == TOKDRAW_OK;
@@ -102,11 +104,9 @@ bool job_prepare(job *work, tokdraw_error *error) {
     if (work->top_logprobs < 0) options->score_prompt = false;
     if (options->score_prompt) options->no_cache = true; /* the cache holds no logits */
     if (!check_options(work, error)) return false;
-    if (options->grammar) {
-        work->grammar = grammar_new(work->model, options->grammar, error);
-        options->grammar = NULL;
-        if (!work->grammar) work->culprit = tkd_span_of("grammar");
-        if (!work->grammar) return false;
+    if (options->grammar.kind && !grammar_translate(&options->grammar, &work->grammar, error)) {
+        work->culprit = tkd_span_of(options->grammar.name);
+        return false;
     }
     return choose_seed(work, error) && make_scorer(work, error) && make_choices(work, error);
 }
@@ -130,14 +130,14 @@ void job_clear(job *work) {
     }
     free(work->choices);
     free(work->retries);
-    grammar_free(work->grammar);
+    tkd_buffer_free(&work->grammar);
     tokdraw_sequence_free(work->scorer);
     tokdraw_sampler_free(work->sampler);
     tokdraw_params_free(work->params);
     *work = (job){0};
 }
 
-static tokdraw_sequence_info info_of(const choice *one) {
+tokdraw_sequence_info choice_info(const choice *one) {
     tokdraw_sequence_info info = TOKDRAW_SEQUENCE_INFO_INIT;
     tokdraw_sequence_get_info(one->sequence, &info);
     return info;
@@ -162,6 +162,7 @@ bool choice_add_score(choice *one, tokdraw_logprob scored, const tokdraw_logprob
 }
 
 bool choice_is_ready(const choice *one) {
+    if (one->state != CHOICE_WAITING) return one->state == CHOICE_PAUSED;
     if (one->rank == 0) return true;
     if (one->retries) return one[-1].state == CHOICE_FINISHED;
     /* Once the first has a token, the cache holds the prompt for the rest. */
@@ -190,8 +191,8 @@ bool choice_start(choice *one, tokdraw_error *error) {
                               work->first_choice_index + (uint32_t)one->rank);
     one->code = code_stop_new(work->options.code, tkd_contents(&one->prompt->text));
     one->state = CHOICE_RUNNING;
-    if (work->grammar) {
-        one->grammar = grammar_clone(work->grammar, error);
+    if (work->grammar.length) {
+        one->grammar = grammar_new(work->grammar_host, tkd_contents(&work->grammar), error);
         if (!one->grammar) return false;
     }
     if (work->options.score_prompt)
@@ -206,13 +207,15 @@ bool choice_wants_score(const choice *one, size_t position) {
 }
 
 bool choice_wants_token(const choice *one) {
-    return info_of(one).finish_reason == TOKDRAW_FINISH_NONE;
+    return choice_info(one).finish_reason == TOKDRAW_FINISH_NONE;
 }
 
-void choice_fill_request(choice *one, tokdraw_request *request) {
+bool choice_fill_request(choice *one, tokdraw_request *request, tokdraw_error *error) {
     request->sequence = one->sequence;
-    if (one->grammar) grammar_mask(one->grammar, request);
     if (one->retries) retries_watch(one->retries, request);
+    if (!one->grammar || grammar_mask(one->grammar, request, error)) return true;
+    one->job->culprit = tkd_span_of(one->job->options.grammar.name);
+    return FAIL_IN(error, "%s", one->job->options.grammar.name);
 }
 
 static void publish(choice *one, const tokdraw_sequence_info *info, size_t length) {
@@ -224,7 +227,7 @@ static void publish(choice *one, const tokdraw_sequence_info *info, size_t lengt
 
 static bool end_attempt(choice *one, bool out_of_tokens, tokdraw_error *error) {
     tokdraw_finish(one->sequence);
-    tokdraw_sequence_info info = info_of(one);
+    tokdraw_sequence_info info = choice_info(one);
     bool cut = code_stop_scan(&one->code, info.text, info.text_length);
     size_t length = cut ? one->code.visible : info.text_length;
     grammar_free(one->grammar);
@@ -246,10 +249,10 @@ bool choice_accept(choice *one, const tokdraw_result *result, const tokdraw_logp
                    tokdraw_error *error) {
     const job *work = one->job;
     if (tokdraw_accept(one->sequence, result->token, result, error) != TOKDRAW_OK) return false;
-    tokdraw_sequence_info info = info_of(one);
+    tokdraw_sequence_info info = choice_info(one);
     bool is_end = info.finish_reason == TOKDRAW_FINISH_STOP &&
                   (info.stop_token >= 0 || model_is_end(work->model, result->token));
-    if (work->top_logprobs >= 0 && !is_end &&
+    if (work->top_logprobs >= 0 && (!is_end || work->options.score_end) &&
         !choice_add_score(one, (tokdraw_logprob){result->token, result->logprob}, best,
                           result->top_count, error))
         return false;
@@ -259,7 +262,7 @@ bool choice_accept(choice *one, const tokdraw_result *result, const tokdraw_logp
         return end_attempt(one, false, error);
     if (info.prompt_count + info.output_count >= work->model->context)
         return end_attempt(one, true, error);
-    if (one->grammar) grammar_accept(one->grammar, result->token);
     if (!one->retries) publish(one, &info, one->code.visible);
+    if (one->grammar) grammar_accept(one->grammar, result->token);
     return true;
 }

@@ -11,17 +11,23 @@ enum { JOB_MOST_CHOICES = 128, JOB_MOST_TOP_LOGPROBS = 20 };
 
 /* What tokdraw's parameters do not cover. Zero is each field's default. */
 typedef struct job_options {
-    size_t n;            /* choices for each prompt: 1 */
-    const char *grammar; /* GBNF; read only during job_prepare */
+    size_t n;             /* choices for each prompt: 1 */
+    grammar_spec grammar; /* its source is read only during job_prepare */
     code_stop_rules code;
     double min_confidence; /* stop where the model's best token has less probability */
     bool regenerate;       /* a prompt's choices are retries, */
     size_t first_retry;    /* starting at this one; retry 0 is the plain greedy completion */
     bool score_prompt;     /* log-probabilities, if they are on, cover the prompt too */
+    bool score_end;        /* and a final end token */
     bool no_cache;         /* decode the whole prompt, whatever the slots hold */
 } job_options;
 
-typedef enum choice_state { CHOICE_WAITING, CHOICE_RUNNING, CHOICE_FINISHED } choice_state;
+typedef enum choice_state {
+    CHOICE_WAITING,
+    CHOICE_RUNNING,
+    CHOICE_PAUSED, /* it has lent its slot to another job */
+    CHOICE_FINISHED
+} choice_state;
 
 /* One completion of one prompt. */
 typedef struct choice {
@@ -40,6 +46,7 @@ typedef struct choice {
     retries *retries;
     tokdraw_sequence *sequence;
     grammar *grammar;
+    bool is_late; /* a step has gone ahead without it, as its mask was not ready */
     code_stop code;
     tokdraw_logprob *scores;
     size_t scores_kept, scores_room;
@@ -48,6 +55,7 @@ typedef struct choice {
 typedef struct job {
     /* The owner fills these in a zeroed job, and calls job_prepare. job_clear frees them. */
     const language_model *model;
+    grammar *grammar_host; /* borrowed, as is the model; needed only with a grammar */
     tokdraw_params *params;
     job_options options;
     prompt prompts[JOB_MOST_CHOICES];
@@ -57,7 +65,7 @@ typedef struct job {
     int32_t top_logprobs; /* -1 if log-probabilities are off */
     uint64_t seed;
     uint32_t first_choice_index;
-    grammar *grammar;         /* in its start state, or NULL */
+    tkd_buffer grammar;       /* translated, or empty */
     tokdraw_sequence *scorer; /* never advanced: it reads the model's own distribution */
     retries *retries;         /* one for each prompt, or NULL */
     choice *choices;          /* prompt by prompt */
@@ -66,14 +74,19 @@ typedef struct job {
     bool done; /* the scheduler has let go: every choice has finished, or one has failed */
     bool failed;
     tokdraw_error error;
-    tkd_span culprit; /* the option or parameter that job_prepare refused, if it knows */
-    struct job *next; /* the scheduler's */
+    tkd_span culprit; /* the option or parameter at fault after a failure, if that is known */
+
+    /* The scheduler's. */
+    struct job *next;
+    size_t slots_held;
+    uint64_t waiting_since;
 } job;
 
 /* Settings that follow from the kind of request; they combine. */
 enum {
     JOB_GREEDY = 1, /* for `suffix` and `regenerate` */
-    JOB_FRESH = 2   /* for a chat's reply, which starts a text of its own */
+    JOB_FRESH = 2,  /* for a chat's reply, which starts a text of its own */
+    JOB_EXACT = 4   /* overrides that: the text must be just what a grammar has matched */
 };
 bool job_add_defaults(tokdraw_params *params, unsigned which, tokdraw_error *error);
 
@@ -88,7 +101,9 @@ bool job_blame_params(job *work);
 /* Frees all that the job holds, and zeroes it. */
 void job_clear(job *work);
 
-/* A scored token: the prompt's if the job asked, then the output's, without an end token. Entry 0
+tokdraw_sequence_info choice_info(const choice *one);
+
+/* A scored token: the prompt's if the job asked, then the output's. Entry 0
  * is the token itself, with NaN for a prompt's first. The job's `top_logprobs` best follow, padded
  * with token -1. */
 const tokdraw_logprob *choice_score(const choice *one, size_t index);
@@ -96,7 +111,7 @@ const tokdraw_logprob *choice_score(const choice *one, size_t index);
 /* The rest is for the scheduler. A call that changes the state from CHOICE_RUNNING ends the
  * attempt; CHOICE_WAITING then means that a retry has to start again. A failure fails the job. */
 
-/* False while it does better to wait for an earlier choice of its prompt. */
+/* Whether it wants a slot now. It may do better to wait for an earlier choice of its prompt. */
 bool choice_is_ready(const choice *one);
 bool choice_start(choice *one, tokdraw_error *error);
 
@@ -105,7 +120,7 @@ bool choice_wants_score(const choice *one, size_t position);
 
 /* False if it has max_tokens 0, and runs only to score its prompt. */
 bool choice_wants_token(const choice *one);
-void choice_fill_request(choice *one, tokdraw_request *request);
+bool choice_fill_request(choice *one, tokdraw_request *request, tokdraw_error *error);
 
 bool choice_add_score(choice *one, tokdraw_logprob scored, const tokdraw_logprob *best,
                       size_t best_count, tokdraw_error *error);

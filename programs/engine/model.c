@@ -46,6 +46,8 @@ static bool load_weights(language_model *model, const model_spec *spec, tokdraw_
         llama_vocab_type(model->tokenizer) == LLAMA_VOCAB_TYPE_NONE)
         return FAIL_INPUT(error, "not a decoder-only model with a tokeniser");
     model->vocab_size = (size_t)llama_vocab_n_tokens(model->tokenizer);
+    const char *template = llama_model_chat_template(model->weights, NULL);
+    model->thinks = template && strstr(template, "<think>");
     model->vocab = tokdraw_llama_vocab_new(model->tokenizer, error);
     return model->vocab != NULL;
 }
@@ -100,6 +102,11 @@ language_model *model_load(const model_spec *spec, tokdraw_error *error) {
     bool loaded = check_magic(spec->path, error) && load_weights(model, spec, error) &&
                   start_decoder(model, spec, error);
     llama_log.loading = false;
+#ifdef __x86_64__
+    model->lacks_avx2 = (spec->cpu_only || !llama_supports_gpu_offload()) &&
+                        __builtin_cpu_supports("avx2") &&
+                        !strstr(llama_print_system_info(), "AVX2 = 1");
+#endif
     if (loaded) return model;
     error_place(error, "%s", spec->path);
     model_free(model);

@@ -7,6 +7,9 @@
 /* The most tokens that one decode takes. */
 enum { MODEL_BATCH_TOKENS = 512 };
 
+/* Ends a message about what the engine leaves out. */
+#define USE_LLAMA_SERVER "use llama-server with libtokdraw-llama.so preloaded (docs/llama.cpp.md)"
+
 /* Starts zeroed. The owner frees `ids`. */
 typedef struct token_list {
     int32_t *ids;
@@ -29,6 +32,8 @@ typedef struct language_model {
     tokdraw_vocab *vocab;
     size_t vocab_size;
     size_t context, slots;
+    bool lacks_avx2; /* it runs on a CPU that has AVX2, in a libllama built without */
+    bool thinks;     /* its chat template mentions <think> */
     struct llama_model *weights;
     struct llama_context *decoder;
     const struct llama_vocab *tokenizer;

@@ -1,8 +1,7 @@
 #include "engine/options.h"
 
+#include "cli/report.h"
 #include "engine/job.h"
-#include "formats/fail.h"
-#include "formats/preset.h"
 
 enum { MOST_CONTEXT = 1 << 22, MOST_THREADS = 512 };
 
@@ -17,19 +16,33 @@ language_model *options_load_model(const cli_args *args, size_t slots, tokdraw_e
     return ok ? model_load(&spec, error) : NULL;
 }
 
-static bool apply_preset(const char *path, tokdraw_params *params, tokdraw_error *error) {
-    preset loaded = {0};
-    bool ok = preset_read(path, &loaded, error) && preset_apply(&loaded, params, error);
-    preset_free(&loaded);
-    return ok;
+void options_warn(const language_model *model, bool chat) {
+    if (chat && model->thinks)
+        cli_warn("the model's template handles <think>, which libllama's chat formats leave out; "
+                 "to run the template itself, " USE_LLAMA_SERVER);
+    if (model->lacks_avx2)
+        cli_warn("this libllama lacks AVX2, which the CPU has, so the model may run several times "
+                 "slower: build llama.cpp, then run `make engine LLAMA=its/folder`");
+}
+
+bool options_read_model_preset(const cli_args *args, const language_model *model, preset *loaded,
+                               tokdraw_error *error) {
+    return !cli_flag(args, "model-preset") || preset_read(model->path, loaded, error);
+}
+
+bool options_apply(const cli_args *args, const preset *model_preset, unsigned defaults,
+                   tokdraw_params *params, tokdraw_error *error) {
+    return (!cli_flag(args, "model-preset") || preset_apply(model_preset, params, error)) &&
+           job_add_defaults(params, defaults, error) && cli_apply_params(args, params, error);
 }
 
 tokdraw_params *options_params(const cli_args *args, const language_model *model, unsigned defaults,
                                tokdraw_error *error) {
+    preset loaded = {0};
     tokdraw_params *params = tokdraw_params_new(cli_value(args, "dialect"), error);
-    if (params && (!cli_flag(args, "model-preset") || apply_preset(model->path, params, error)) &&
-        job_add_defaults(params, defaults, error) && cli_apply_params(args, params, error))
-        return params;
-    tokdraw_params_free(params);
-    return NULL;
+    bool ok = params && options_read_model_preset(args, model, &loaded, error) &&
+              options_apply(args, &loaded, defaults, params, error);
+    preset_free(&loaded);
+    if (!ok) tokdraw_params_free(params);
+    return ok ? params : NULL;
 }

@@ -4,6 +4,7 @@
 
 #include "cli/args.h"
 #include "engine/model.h"
+#include "formats/preset.h"
 
 /* For a command's option table. */
 /* clang-format off */
@@ -20,8 +21,18 @@
 /* NULL on failure. */
 language_model *options_load_model(const cli_args *args, size_t slots, tokdraw_error *error);
 
-/* The model's preset if it was asked for, then job_add_defaults, then the presets and
- * the parameter flags. NULL on failure. */
+/* Says if libllama is much slower than this CPU allows, or will lose part of a chat's template. */
+void options_warn(const language_model *model, bool chat);
+
+/* Leaves a zeroed preset as it is without --model-preset. Free it also after a failure. */
+bool options_read_model_preset(const cli_args *args, const language_model *model, preset *loaded,
+                               tokdraw_error *error);
+
+/* The model's preset, then job_add_defaults, then the presets and the parameter flags. */
+bool options_apply(const cli_args *args, const preset *model_preset, unsigned defaults,
+                   tokdraw_params *params, tokdraw_error *error);
+
+/* Both of those, for new params under --dialect. NULL on failure. */
 tokdraw_params *options_params(const cli_args *args, const language_model *model, unsigned defaults,
                                tokdraw_error *error);
 

@@ -82,7 +82,7 @@ static const char *fence(tkd_span content, tkd_arena *arena) {
     char *end = fenced;
     for (const char *c = content.bytes; c < content.bytes + content.length; c++) {
         if (words.length && c == words.bytes) *end++ = *FENCE;
-        *end++ = *c ? *c : STAND_IN;
+        *end++ = (char)(*c ? *c : STAND_IN);
         if (words.length && c == words.bytes + words.length - 1) *end++ = *FENCE;
     }
     *end = '\0';
@@ -108,7 +108,7 @@ static bool render(const language_model *model, const char *format, const chat_m
     if (length < 0)
         return FAIL_INPUT(error,
                           "libllama does not know the chat template %s: name a format, such as "
-                          "chatml or llama3, with --chat-template",
+                          "chatml or llama3, with --chat-template, or " USE_LLAMA_SERVER,
                           format ? format : "of this model");
     *chat = tkd_arena_array(arena, (size_t)length + 1, 1);
     if (!*chat) return FAIL_MEMORY(error);
@@ -157,7 +157,8 @@ static bool add_markup(const language_model *model, const char *markup, tkd_buff
 }
 
 bool prompt_from_chat(const language_model *model, const char *format, const chat_message *messages,
-                      size_t count, prompt *out, tokdraw_error *error) {
+                      size_t count, bool continues, prompt *out, tokdraw_error *error) {
+    tkd_span begun = continues ? messages[--count].content : tkd_span_of("");
     tkd_arena arena;
     tkd_arena_init(&arena);
     tkd_buffer run = {0};
@@ -173,7 +174,8 @@ bool prompt_from_chat(const language_model *model, const char *format, const cha
             tkd_put_bytes(&run, *part == STAND_IN ? "" : part, 1);
         part = end + 1;
     }
-    ok = ok && add_run(model, &run, -1, out, error) && complete(model, tkd_span_of(""), out, error);
+    tkd_put_bytes(&run, begun.bytes, begun.length);
+    ok = ok && add_run(model, &run, -1, out, error) && complete(model, begun, out, error);
     tkd_buffer_free(&run);
     tkd_arena_release(&arena);
     return ok;

@@ -9,7 +9,7 @@
  * token is a TOKDRAW_LIMIT. */
 typedef struct prompt {
     token_list tokens;
-    tkd_buffer text; /* what the completion continues: UTF-8, empty for a chat */
+    tkd_buffer text; /* what the completion continues: UTF-8, empty for a reply */
 } prompt;
 
 typedef struct chat_message {
@@ -29,9 +29,10 @@ bool prompt_from_gap(const language_model *model, tkd_span prefix, tkd_span suff
                      tokdraw_error *error);
 
 /* `format` names one that is built into libllama; NULL takes the model's. What a message holds
- * stays text, even if it spells a special token. */
+ * stays text, even if it spells a special token. With `continues`, the completion goes on from the
+ * last message, and otherwise it answers it. */
 bool prompt_from_chat(const language_model *model, const char *format, const chat_message *messages,
-                      size_t count, prompt *out, tokdraw_error *error);
+                      size_t count, bool continues, prompt *out, tokdraw_error *error);
 
 void prompt_free(prompt *freed);
 

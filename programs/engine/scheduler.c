@@ -11,8 +11,8 @@
 /* libllama keeps a whole row of logits for each prompt token that is scored. */
 enum { MOST_SCORED_ROWS = 64, MOST_ASKS = 2 * MODEL_BATCH_TOKENS };
 
-/* An ambiguous grammar can double its work with each token, while every other slot waits. */
-enum { MOST_MASK_SECONDS = 5 };
+/* The longest that a step waits for masks. */
+enum { PATIENCE_MILLISECONDS = 20 };
 
 typedef enum ask_kind {
     ASK_PROMPT_SCORE, /* how likely the prompt's next token is */
@@ -73,6 +73,7 @@ void scheduler_add(scheduler *engine, job *work) {
     job **link = &engine->jobs;
     while (*link) link = &(*link)->next;
     *link = work;
+    work->waiting_since = ++engine->pool.clock;
 }
 
 void scheduler_remove(scheduler *engine, job *work) {
@@ -97,15 +98,51 @@ scheduler_counts scheduler_get_counts(const scheduler *engine) {
     return counts;
 }
 
-static void start_choices(scheduler *engine, job *work) {
+/* A ready choice of the job that holds the fewest slots, and has waited longest. Or NULL. */
+static choice *neediest(const scheduler *engine) {
+    choice *found = NULL;
+    for (job *work = engine->jobs; work; work = work->next) {
+        const job *rival = found ? found->job : NULL;
+        if (work->failed || (rival && (work->slots_held == rival->slots_held
+                                           ? work->waiting_since > rival->waiting_since
+                                           : work->slots_held > rival->slots_held)))
+            continue;
+        size_t i = 0;
+        while (i < work->choice_count && !choice_is_ready(&work->choices[i])) i++;
+        if (i < work->choice_count) found = &work->choices[i];
+    }
+    return found;
+}
+
+/* Frees a slot of the job that holds the most, if that leaves it no fewer than the asker will have.
+ * The paused choice has to decode its tokens again, so it is the shortest. */
+static bool take_slot_for(slot_pool *pool, const job *asker) {
+    slot *taken = NULL;
+    size_t most = asker->slots_held + 1;
+    for (slot *place = pool->slots; place < pool->slots + pool->count; place++) {
+        size_t held = place->choice->job->slots_held;
+        bool is_shorter = taken && held == most && place->count < taken->count;
+        if (place->suspect || place->choice->job->failed || (held <= most && !is_shorter)) continue;
+        taken = place;
+        most = held;
+    }
+    if (!taken) return false;
+    taken->choice->state = CHOICE_PAUSED;
+    slots_release(pool, taken);
+    return true;
+}
+
+static void share_slots(scheduler *engine) {
     slot_pool *pool = &engine->pool;
-    for (size_t i = 0; i < work->choice_count && pool->busy < pool->count && !work->failed; i++) {
-        choice *one = &work->choices[i];
-        if (one->state != CHOICE_WAITING || !choice_is_ready(one)) continue;
-        work->failed = !choice_start(one, &work->error);
+    for (choice *one = neediest(engine); one; one = neediest(engine)) {
+        job *work = one->job;
+        if (pool->busy == pool->count && !take_slot_for(pool, work)) return;
+        bool resumes = one->state == CHOICE_PAUSED;
+        if (resumes) one->state = CHOICE_RUNNING;
+        work->failed = !resumes && !choice_start(one, &work->error);
         if (work->failed || one->state != CHOICE_RUNNING) continue;
-        one->cached_tokens = slots_claim(pool, one, !work->options.no_cache)->decoded;
-        engine->counts.cached_tokens += one->cached_tokens;
+        size_t cached = slots_claim(pool, one, !work->options.no_cache)->decoded;
+        if (!resumes) engine->counts.cached_tokens += one->cached_tokens = cached;
     }
 }
 
@@ -116,7 +153,8 @@ static tokdraw_request *add_ask(scheduler *engine, ask_kind kind, slot *place) {
     tokdraw_request *request = &engine->requests[engine->ask_count++];
     *request = (tokdraw_request){.sequence = place->choice->job->scorer,
                                  .row = engine->rows - 1,
-                                 .top_logprobs = added->best};
+                                 .top_logprobs = added->best,
+                                 .no_draw = kind != ASK_TOKEN};
     if (kind == ASK_PROMPT_SCORE) {
         added->query.token = place->tokens[place->decoded];
         request->queries = &added->query;
@@ -128,21 +166,15 @@ static tokdraw_request *add_ask(scheduler *engine, ask_kind kind, slot *place) {
 static void add_token_asks(scheduler *engine, slot *place) {
     if (place->choice->job->options.min_confidence > 0) add_ask(engine, ASK_CONFIDENCE, place);
     tokdraw_request *request = add_ask(engine, ASK_TOKEN, place);
-    double start = clock_microseconds();
-    choice_fill_request(place->choice, request);
-    double seconds = request->mask ? seconds_since(start) : 0;
-    engine->counts.grammar_seconds += seconds;
-    if (seconds < MOST_MASK_SECONDS) return;
     job *work = place->choice->job;
-    work->failed = true;
-    error_set(&work->error, TOKDRAW_LIMIT,
-              "grammar took over %d seconds for one token: it is too ambiguous", MOST_MASK_SECONDS);
+    work->failed = work->failed || !choice_fill_request(place->choice, request, &work->error);
 }
 
 /* Adds as many of the slot's new tokens as the step has room for. */
 static void add_tokens(scheduler *engine, slot *place) {
     llama_batch *batch = &engine->batch;
-    while (place->decoded < place->count && batch->n_tokens < MODEL_BATCH_TOKENS) {
+    while (!place->choice->is_late && place->decoded < place->count &&
+           batch->n_tokens < MODEL_BATCH_TOKENS) {
         bool last = place->decoded + 1 == place->count;
         bool scored = choice_wants_score(place->choice, place->decoded + 1);
         bool drawn = last && choice_wants_token(place->choice);
@@ -157,6 +189,24 @@ static void add_tokens(scheduler *engine, slot *place) {
         engine->rows += scored || drawn;
         if (scored) add_ask(engine, ASK_PROMPT_SCORE, place);
         if (drawn) add_token_asks(engine, place);
+    }
+}
+
+/* A choice whose mask is late sits out until it comes, and is waited for only if all are late. */
+static void await_masks(scheduler *engine) {
+    slot_pool *pool = &engine->pool;
+    size_t late = 0;
+    for (slot *place = pool->slots; place < pool->slots + pool->count; place++)
+        late += place->choice && place->choice->is_late;
+    double start = clock_microseconds();
+    for (slot *place = pool->slots; place < pool->slots + pool->count; place++) {
+        choice *one = place->choice;
+        if (!one || !one->grammar) continue;
+        double before = seconds_since(start);
+        int left = PATIENCE_MILLISECONDS - (int)(1e3 * before);
+        bool waits = left > 0 && (!one->is_late || late == pool->busy || place->suspect);
+        one->is_late = !grammar_is_ready(one->grammar, waits ? left : 0);
+        engine->counts.grammar_seconds += seconds_since(start) - before;
     }
 }
 
@@ -267,7 +317,8 @@ static bool is_over(const job *work) {
 }
 
 void scheduler_step(scheduler *engine) {
-    for (job *work = engine->jobs; work; work = work->next) start_choices(engine, work);
+    share_slots(engine);
+    await_masks(engine);
     build_step(engine);
     if (engine->batch.n_tokens > 0 && decode(engine) && engine->ask_count > 0) sample(engine);
     release_finished_slots(engine);

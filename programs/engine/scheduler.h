@@ -19,7 +19,8 @@ typedef struct scheduler_counts {
 scheduler *scheduler_new(const language_model *model, tokdraw_error *error);
 void scheduler_free(scheduler *engine);
 
-/* The job must be prepared, and must live until it is done. Jobs get slots in order of arrival. */
+/* The job must be prepared, and must live until it is done. Jobs share the slots evenly, and
+ * take turns where there are too few. */
 void scheduler_add(scheduler *engine, job *work);
 
 /* Makes the job done at once, with whatever it has. */

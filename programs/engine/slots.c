@@ -8,7 +8,8 @@
 
 bool slots_init(slot_pool *pool, const language_model *model, tokdraw_error *error) {
     *pool = (slot_pool){.model = model, .slots = calloc(model->slots, sizeof *pool->slots)};
-    if (!pool->slots) return FAIL_MEMORY(error);
+    pool->wanted.ids = calloc(model->context, sizeof(int32_t));
+    if (!pool->slots || !pool->wanted.ids) return FAIL_MEMORY(error);
     pool->count = model->slots;
     for (size_t i = 0; i < pool->count; i++) {
         pool->slots[i] =
@@ -21,6 +22,7 @@ bool slots_init(slot_pool *pool, const language_model *model, tokdraw_error *err
 void slots_free(slot_pool *pool) {
     for (size_t i = 0; i < pool->count; i++) free(pool->slots[i].tokens);
     free(pool->slots);
+    free(pool->wanted.ids);
 }
 
 void slots_forget(slot_pool *pool, slot *place) {
@@ -59,14 +61,18 @@ static slot *longest_unused(slot_pool *pool) {
     slot *oldest = &pool->slots[0];
     for (size_t i = 1; i < pool->count; i++) {
         slot *place = &pool->slots[i];
-        if (!place->choice && (oldest->choice || place->claims < oldest->claims)) oldest = place;
+        if (!place->choice && (oldest->choice || place->claimed < oldest->claimed)) oldest = place;
     }
     return oldest;
 }
 
 slot *slots_claim(slot_pool *pool, choice *one, bool reuse_cache) {
     llama_memory_t cache = llama_get_memory(pool->model->decoder);
-    const token_list *wanted = &one->prompt->tokens;
+    tokdraw_sequence_info info = choice_info(one);
+    token_list *wanted = &pool->wanted;
+    wanted->count = one->prompt->tokens.count;
+    memcpy(wanted->ids, one->prompt->tokens.ids, wanted->count * sizeof *wanted->ids);
+    for (size_t i = 0; i < info.output_count; i++) wanted->ids[wanted->count++] = info.output[i];
     slot *source = closest(pool, wanted);
     size_t kept = reuse_cache ? reusable(source, wanted) : 0;
 
@@ -83,12 +89,15 @@ slot *slots_claim(slot_pool *pool, choice *one, bool reuse_cache) {
     memcpy(place->tokens, wanted->ids, wanted->count * sizeof *wanted->ids);
     place->count = wanted->count;
     place->choice = one;
-    place->claims = ++pool->claims;
+    place->claimed = ++pool->clock;
     pool->busy++;
+    one->job->slots_held++;
     return place;
 }
 
 void slots_release(slot_pool *pool, slot *place) {
+    place->choice->job->slots_held--;
+    place->choice->job->waiting_since = ++pool->clock;
     place->choice = NULL;
     place->suspect = false;
     pool->busy--;

@@ -10,23 +10,24 @@ typedef struct slot {
     choice *choice; /* NULL if the slot is free */
     int32_t *tokens;
     size_t count;
-    size_t decoded;  /* how many of them are in the model's cache */
-    bool suspect;    /* it drew NaN in company, and has to run alone to show whose that was */
-    uint64_t claims; /* the pool's count when this one was last claimed */
+    size_t decoded;   /* how many of them are in the model's cache */
+    bool suspect;     /* it drew NaN in company, and has to run alone to show whose that was */
+    uint64_t claimed; /* by the pool's clock */
 } slot;
 
 typedef struct slot_pool {
     const language_model *model;
     slot *slots;
     size_t count, busy;
-    uint64_t claims;
+    uint64_t clock;    /* ticks whenever a slot changes hands, or a job arrives */
+    token_list wanted; /* scratch */
 } slot_pool;
 
 /* Free it also after a failure. */
 bool slots_init(slot_pool *pool, const language_model *model, tokdraw_error *error);
 void slots_free(slot_pool *pool);
 
-/* Puts the choice and its prompt in a free slot, of which there must be one. */
+/* Puts the choice, with its prompt and any output, in a free slot, of which there must be one. */
 slot *slots_claim(slot_pool *pool, choice *one, bool reuse_cache);
 void slots_release(slot_pool *pool, slot *place);
 

@@ -101,7 +101,7 @@ static bool load_and_show(explainer *self, const cli_args *args, tokdraw_error *
     self->sampler = cli_compile(options_params(args, model, 0, error), model->vocab, error);
     bool done = self->sampler && (cli_flag(args, "chat") || cli_flag(args, "chat-template")
                                       ? prompt_from_chat(model, cli_value(args, "chat-template"),
-                                                         &message, 1, &start, error)
+                                                         &message, 1, false, &start, error)
                                       : prompt_from_text(model, message.content, &start, error));
     const float *logits =
         done ? model_feed(model, start.tokens.ids, start.tokens.count, error) : NULL;

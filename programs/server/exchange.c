@@ -20,6 +20,7 @@ typedef struct exchange {
     struct event *hangup;
     job_phase phase;
     bool streaming;
+    size_t memory; /* its part of the server's memory_held */
     request asked;
     reply answer;
     struct exchange *next;
@@ -32,7 +33,10 @@ static struct bufferevent *channel_of(struct evhttp_request *http) {
 /* Lets go of the HTTP request without freeing it. */
 static void detach(exchange *one) {
     struct evhttp_connection *connection = evhttp_request_get_connection(one->http);
-    if (connection) evhttp_connection_set_closecb(connection, NULL, NULL);
+    if (connection) {
+        evhttp_connection_set_closecb(connection, NULL, NULL);
+        bufferevent_set_timeouts(channel_of(one->http), &one->owner->timeout, &one->owner->timeout);
+    }
     evhttp_request_set_on_complete_cb(one->http, NULL, NULL);
     event_free(one->hangup);
     one->http = NULL;
@@ -82,6 +86,8 @@ static bool attach(exchange *one, struct evhttp_request *http, tokdraw_error *er
     if (!one->hangup) return FAIL_MEMORY(error);
     event_add(one->hangup, NULL);
     one->http = http;
+    /* A client that waits for its reply has nothing to say, however long the model takes. */
+    bufferevent_set_timeouts(channel_of(http), NULL, &one->owner->timeout);
     evhttp_connection_set_closecb(evhttp_request_get_connection(http), on_connection_closed, one);
     evhttp_request_set_on_complete_cb(http, on_reply_sent, one);
     char seed[24];
@@ -109,6 +115,8 @@ bool exchange_start(server *owner, struct evhttp_request *http, bool chat, probl
     while (*link) link = &(*link)->next;
     *link = one;
     owner->unfinished++;
+    owner->memory_held += one->memory = one->asked.memory;
+    evbuffer_drain(input, length);
     exchanges_advance(owner);
     return true;
 }
@@ -117,21 +125,32 @@ bool exchange_start(server *owner, struct evhttp_request *http, bool chat, probl
 static bool send_event(exchange *one, tkd_buffer *event) {
     if (!one->streaming) respond_start_events(one->http);
     one->streaming = true;
-    struct evbuffer *unsent = bufferevent_get_output(channel_of(one->http));
-    if (!respond_event(one->http, event) || evbuffer_get_length(unsent) > SERVER_MOST_UNSENT_BYTES)
-        hang_up(one);
+    if (!respond_event(one->http, event)) hang_up(one);
     return one->http != NULL;
 }
 
-static void send_chunks(exchange *one) {
+/* A reply that outgrows its estimate, as one of very long tokens can, may take what is free. */
+static void write_news(exchange *one) {
+    server *owner = one->owner;
+    job *work = &one->asked.work;
     tkd_buffer json = {0};
-    for (size_t i = 0; one->http && i < one->asked.work.choice_count; i++)
-        if (reply_chunk(&one->answer, i, &json)) send_event(one, &json);
+    for (size_t i = 0; one->asked.stream && i < work->choice_count; i++)
+        while (reply_chunk(&one->answer, i, &json))
+            if (!send_event(one, &json)) return;
+    size_t held = one->asked.stream
+                      ? evbuffer_get_length(bufferevent_get_output(channel_of(one->http)))
+                      : reply_prepare_whole(&one->answer);
+    if (held <= one->memory) return;
+    owner->memory_held += held - one->memory;
+    one->memory = held;
+    if (owner->memory_held > owner->memory && !work->failed)
+        work->failed = !FAIL(&work->error, TOKDRAW_LIMIT, "the reply outgrew the server's memory");
 }
 
 static void send_ending(exchange *one) {
     const job *work = &one->asked.work;
     problem fault = {.error = work->error};
+    problem_set_param(&fault, work->culprit);
     tkd_buffer json = {0};
     if (work->failed) {
         problem_write(&fault, &json);
@@ -162,10 +181,10 @@ static void advance(exchange *one) {
         one->phase = JOB_SCHEDULED;
     }
     if (one->phase == JOB_OVER) return;
-    if (one->http && one->asked.stream) send_chunks(one);
+    if (one->http) write_news(one);
     if (!one->http) {
         end_job(one, OUTCOME_DISCONNECTED);
-    } else if (work->done) {
+    } else if (work->done || work->failed) {
         end_job(one, work->failed ? OUTCOME_FAILED : OUTCOME_COMPLETED);
         send_ending(one);
     }
@@ -175,11 +194,15 @@ static void advance_all(server *owner) {
     for (exchange **link = &owner->exchanges; *link;) {
         exchange *one = *link;
         advance(one);
-        if (one->phase == JOB_OVER) request_clear(&one->asked);
+        if (one->phase == JOB_OVER) {
+            request_clear(&one->asked);
+            reply_clear(&one->answer);
+        }
         if (one->http) {
             link = &one->next;
         } else {
             *link = one->next;
+            owner->memory_held -= one->memory;
             free(one);
         }
     }

@@ -1,5 +1,6 @@
 #include "server/fields.h"
 
+#include "engine/model.h"
 #include "params/builder.h"
 #include "text/utf8.h"
 
@@ -12,23 +13,24 @@ static const char labels[] = "user metadata safety_identifier prompt_cache_key "
 
 static const struct {
     const char *name;
-    /* The words that ask for nothing, beside the idle values. NULL if even those ask. */
-    const char *harmless;
+    const char *harmless; /* the words that ask for nothing, beside the idle values */
+    enum { IGNORED, REFUSED, ELSEWHERE } outcome;
+    const char *disabler; /* the field that turns this one off with "none" */
 } unsupported[] = {
-    {"tools", ""},
-    {"tool_choice", "none auto"},
-    {"functions", ""},
-    {"function_call", "none auto"},
-    {"audio", ""},
-    {"modalities", "text"},
-    {"moderation", ""},
-    {"prediction", ""},
-    {"reasoning_effort", "none"},
-    {"verbosity", "medium"},
-    {"service_tier", "auto default"},
-    {"store", ""},
-    {"web_search_options", NULL},
-    {"json_schema", NULL},
+    {"tools", "", ELSEWHERE, "tool_choice"},
+    {"tool_choice", "none auto", ELSEWHERE, NULL},
+    {"functions", "", ELSEWHERE, "function_call"},
+    {"function_call", "none auto", ELSEWHERE, NULL},
+    {"images", "", ELSEWHERE, NULL},
+    {"chat_template", "", ELSEWHERE, NULL},
+    {"audio", "", REFUSED, NULL},
+    {"modalities", "text", REFUSED, NULL},
+    {"moderation", "", REFUSED, NULL},
+    {"prediction", "", IGNORED, NULL},
+    {"reasoning_effort", "none", IGNORED, NULL},
+    {"verbosity", "medium", IGNORED, NULL},
+    {"service_tier", "auto default", IGNORED, NULL},
+    {"store", "", IGNORED, NULL},
 };
 
 bool fields_read(fields *from, tkd_span body) {
@@ -44,8 +46,7 @@ bool fields_read(fields *from, tkd_span body) {
 }
 
 bool fields_blame(fields *from, tkd_span name) {
-    snprintf(from->fault->param, sizeof from->fault->param, "%.*s", (int)name.length,
-             name.length ? name.bytes : "");
+    problem_set_param(from->fault, name);
     return false;
 }
 
@@ -57,6 +58,13 @@ bool fields_refuse(fields *from, const char *name, const char *format, ...) {
     va_end(arguments);
     error_set(&from->fault->error, TOKDRAW_BAD_PARAMETER, "%s %s", name, reason);
     return fields_blame(from, tkd_span_of(name));
+}
+
+void fields_ignore(fields *from, tkd_span name) {
+    char warning[200];
+    snprintf(warning, sizeof warning, "%s has no effect on this server", tkd_show_label(name).text);
+    if (!strstr(tkd_contents(from->warnings).bytes, warning))
+        tkd_json_name(from->warnings, NULL, warning);
 }
 
 const tkd_value *fields_take(fields *from, const char *name) {
@@ -97,18 +105,25 @@ bool fields_is_idle(const tkd_value *value) {
     return tkd_is_empty(value) || (value->kind == TKD_BOOLEAN && !value->integer);
 }
 
-static bool is_harmless(const tkd_value *value, const char *words) {
-    if (!words) return value->kind == TKD_NULL;
+static bool is_among(const tkd_value *value, const char *words) {
     const tkd_value *word = value->kind == TKD_LIST && value->count == 1 ? value->items : value;
-    return fields_is_idle(value) ||
-           (word->kind == TKD_STRING && tkd_is_among(tkd_text_of(word), words));
+    return word->kind == TKD_STRING && tkd_is_among(tkd_text_of(word), words);
 }
 
 bool fields_take_unsupported(fields *from) {
-    for (size_t i = 0; i < sizeof unsupported / sizeof *unsupported; i++)
-        if (!is_harmless(fields_take(from, unsupported[i].name), unsupported[i].harmless))
-            return fields_refuse(from, unsupported[i].name, "is not supported");
-    return true;
+    for (size_t i = 0; i < sizeof unsupported / sizeof *unsupported; i++) {
+        const char *name = unsupported[i].name;
+        const char *disabler = unsupported[i].disabler;
+        const tkd_value *value = fields_take(from, name);
+        if (fields_is_idle(value) || is_among(value, unsupported[i].harmless)) continue;
+        if (unsupported[i].outcome != IGNORED &&
+            !(disabler && is_among(tkd_get(&from->body, disabler), "none")))
+            return fields_refuse(from, name, "is not supported%s",
+                                 unsupported[i].outcome == ELSEWHERE ? ": " USE_LLAMA_SERVER : "");
+        fields_ignore(from, tkd_span_of(name));
+    }
+    return fields_take(from, "web_search_options")->kind == TKD_NULL || /* even {} asks for it */
+           fields_refuse(from, "web_search_options", "is not supported");
 }
 
 bool fields_take_parameters(fields *from, tokdraw_params *params) {
@@ -120,8 +135,12 @@ bool fields_take_parameters(fields *from, tokdraw_params *params) {
         if (from->taken[i] && tkd_get(&from->body, name) != value)
             return fields_refuse(from, name, "is given twice");
         if (from->taken[i] || value->kind == TKD_NULL || tkd_is_among(key, labels)) continue;
-        if (tkd_params_set_value(params, key, value, &from->fault->error) != TOKDRAW_OK)
+        const tkd_name *known = tkd_find_name(key);
+        if (known && known->kind == TKD_NAME_UNRELATED) {
+            if (!tkd_is_empty(value)) fields_ignore(from, key);
+        } else if (tkd_params_set_value(params, key, value, &from->fault->error) != TOKDRAW_OK) {
             return fields_blame(from, key);
+        }
     }
     return true;
 }

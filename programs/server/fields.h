@@ -25,14 +25,16 @@ bool fields_read(fields *from, tkd_span body);
 bool fields_blame(fields *from, tkd_span name);
 PRINTF_LIKE(3, 4) bool fields_refuse(fields *from, const char *name, const char *format, ...);
 
+/* Warns that the reply is made as if this had not been sent. */
+void fields_ignore(fields *from, tkd_span name);
+
 const tkd_value *fields_take(fields *from, const char *name);
 bool fields_take_boolean(fields *from, const char *name, bool *value);
 bool fields_take_string(fields *from, const char *name, tkd_span *value);
 bool fields_take_probability(fields *from, const char *name, double *value);
 bool fields_take_count(fields *from, const char *name, size_t least, size_t most, size_t *value);
 
-/* Takes OpenAI's fields that this server has no use for, and refuses any that asks for something.
- */
+/* Takes the fields for what this server lacks, and refuses any that the reply would depend on. */
 bool fields_take_unsupported(fields *from);
 bool fields_take_parameters(fields *from, tokdraw_params *params);
 

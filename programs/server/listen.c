@@ -4,6 +4,8 @@
 #include "server/routes.h"
 
 #include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/listener.h>
 #include <netdb.h>
@@ -15,6 +17,7 @@ enum {
     MOST_HEADER_BYTES = 64 << 10,
     /* Past this, libevent refuses a body unread, but its reply is not JSON. */
     MOST_BYTES_READ = 4 * SERVER_MOST_BODY_BYTES,
+    MOST_BYTES_READ_WITHOUT_KEY = 64 << 10,
     ACCEPT_PAUSE_MICROSECONDS = 100000
 };
 
@@ -30,6 +33,33 @@ static void pause_accepting(struct evconnlistener *acceptor, void *data) {
     struct event_base *events = evconnlistener_get_base(acceptor);
     if (event_base_once(events, -1, EV_TIMEOUT, resume_accepting, acceptor, &pause) == 0)
         evconnlistener_disable(acceptor);
+}
+
+static const server *keyed; /* for watch_for_key, whose one argument is taken */
+
+/* libevent 2.1 reads a whole body before it shows the headers. So a connection starts with a small
+ * limit, and this looks at what arrives, ahead of libevent, for its first Authorization line. */
+static void watch_for_key(struct evbuffer *input, const struct evbuffer_cb_info *change,
+                          void *channel) {
+    static const char name[] = "Authorization:";
+    if (change->n_added == 0) return;
+    tkd_span rest = {(const char *)evbuffer_pullup(input, -1), evbuffer_get_length(input)};
+    for (tkd_span line; rest.bytes && tkd_next_word(&rest, "\n", &line) && rest.length > 0;) {
+        if (!tkd_starts_with(line, name)) continue;
+        void *connection = NULL;
+        bufferevent_getcb(channel, NULL, NULL, NULL, &connection);
+        if (routes_has_key(keyed, tkd_trim(tkd_span_after(line, sizeof name - 1))))
+            evhttp_connection_set_max_body_size(connection, MOST_BYTES_READ);
+        evbuffer_remove_cb(input, watch_for_key, channel);
+        return;
+    }
+}
+
+static struct bufferevent *new_watched_channel(struct event_base *events, void *owner) {
+    struct bufferevent *channel = bufferevent_socket_new(events, -1, BEV_OPT_CLOSE_ON_FREE);
+    keyed = owner;
+    if (channel) evbuffer_add_cb(bufferevent_get_input(channel), watch_for_key, channel);
+    return channel;
 }
 
 static bool describe(evutil_socket_t socket, listener *out, tokdraw_error *error) {
@@ -68,7 +98,7 @@ static struct evconnlistener *open_socket(server *owner, const char *host, uint1
     return acceptor;
 }
 
-bool listen_start(server *owner, const char *host, uint16_t port, int timeout, listener *out,
+bool listen_start(server *owner, const char *host, uint16_t port, listener *out,
                   tokdraw_error *error) {
     out->http = evhttp_new(owner->events);
     if (!out->http) return FAIL_MEMORY(error);
@@ -78,8 +108,10 @@ bool listen_start(server *owner, const char *host, uint16_t port, int timeout, l
                                               EVHTTP_REQ_PUT | EVHTTP_REQ_DELETE |
                                               EVHTTP_REQ_OPTIONS);
     evhttp_set_max_headers_size(out->http, MOST_HEADER_BYTES);
-    evhttp_set_max_body_size(out->http, MOST_BYTES_READ);
-    evhttp_set_timeout(out->http, timeout);
+    evhttp_set_max_body_size(out->http,
+                             owner->api_key ? MOST_BYTES_READ_WITHOUT_KEY : MOST_BYTES_READ);
+    if (owner->api_key) evhttp_set_bevcb(out->http, new_watched_channel, owner);
+    evhttp_set_timeout_tv(out->http, &owner->timeout);
 
     struct evconnlistener *acceptor = open_socket(owner, host, port, error);
     if (!acceptor) return false;

@@ -10,9 +10,8 @@ typedef struct listener {
     bool is_loopback;
 } listener;
 
-/* Port 0 takes a free one. A client that neither sends nor reads for `timeout` seconds is dropped.
- */
-bool listen_start(server *owner, const char *host, uint16_t port, int timeout, listener *out,
+/* Port 0 takes a free one. */
+bool listen_start(server *owner, const char *host, uint16_t port, listener *out,
                   tokdraw_error *error);
 
 #endif

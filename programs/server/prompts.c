@@ -84,9 +84,9 @@ static bool read_content(fields *from, size_t index, const tkd_value *content, t
             tkd_put(&joined, i ? "\n" : "");
             tkd_put_bytes(&joined, text->bytes, text->count);
         } else {
-            char reason[256];
+            char reason[320];
             snprintf(reason, sizeof reason,
-                     "takes only parts with text, and part %zu is of type %s", i,
+                     "takes only parts with text, and part %zu is of type %s: " USE_LLAMA_SERVER, i,
                      tkd_show_value(type).text);
             ok = refuse_member(from, index, member, reason);
         }
@@ -97,23 +97,29 @@ static bool read_content(fields *from, size_t index, const tkd_value *content, t
     return ok;
 }
 
-static bool read_message(fields *from, size_t index, const tkd_value *message, chat_message *out,
-                         bool *has_name) {
+static bool read_message(fields *from, size_t index, const tkd_value *message, chat_message *out) {
     const tkd_value *role = tkd_get(message, "role");
     const tkd_value *content = tkd_get(message, "content");
     out->role = role_of(message);
     if (!out->role)
-        return refuse_member(from, index, tkd_span_of("role"),
-                             "must be system, developer, user or assistant");
+        return refuse_member(
+            from, index, tkd_span_of("role"),
+            "must be system, developer, user or assistant; for tools, " USE_LLAMA_SERVER);
     for (size_t i = 0; i < message->count; i++) {
         tkd_span key = tkd_key_at(message, i);
         const tkd_value *value = tkd_member_at(message, i);
         if (value == role || value == content || fields_is_idle(value)) continue;
         if (tkd_spells(key, "role") || tkd_spells(key, "content"))
             return refuse_member(from, index, key, "is given twice");
-        if (!tkd_spells(key, "name")) return refuse_member(from, index, key, "is not supported");
-        *has_name = true;
+        if (tkd_is_among(key, "tool_calls function_call"))
+            return refuse_member(from, index, key, "is not supported: " USE_LLAMA_SERVER);
+        if (!tkd_is_among(key, "name reasoning reasoning_content reasoning_details refusal "
+                               "annotations parsed cache_control"))
+            return refuse_member(from, index, key, "is not supported");
+        fields_ignore(from, key);
     }
+    out->content = tkd_span_of("");
+    if (content->kind == TKD_NULL && is_word(role, "assistant")) return true;
     return read_content(from, index, content, &out->content);
 }
 
@@ -123,11 +129,12 @@ bool prompts_take_chat(fields *from, const char *format, job *work) {
         return fields_refuse(from, "messages", "must be a list of at least one message");
     chat_message *messages = tkd_arena_array(&from->arena, given->count, sizeof *messages);
     if (!messages) return FAIL_MEMORY(&from->fault->error);
-    bool has_name = false;
     for (size_t i = 0; i < given->count; i++)
-        if (!read_message(from, i, &given->items[i], &messages[i], &has_name)) return false;
-    if (has_name) tkd_json_name(from->warnings, NULL, "the chat format has no place for `name`");
-    return prompt_from_chat(work->model, format, messages, given->count,
+        if (!read_message(from, i, &given->items[i], &messages[i])) return false;
+    bool continues = true;
+    if (!fields_take_boolean(from, "continue_final_message", &continues)) return false;
+    continues = continues && strcmp(messages[given->count - 1].role, "assistant") == 0;
+    return prompt_from_chat(work->model, format, messages, given->count, continues,
                             &work->prompts[work->prompt_count++], &from->fault->error) ||
            blame(from, "messages");
 }

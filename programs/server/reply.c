@@ -18,6 +18,10 @@ void reply_init(reply *out, const server *owner, const request *asked) {
              asked->chat ? "chatcmpl" : "cmpl", random[0], random[1]);
 }
 
+void reply_clear(reply *out) {
+    for (size_t i = 0; i < JOB_MOST_CHOICES; i++) tkd_buffer_free(&out->sent[i].entry);
+}
+
 static tkd_span piece_of(const choice *one, int32_t token) {
     tkd_span piece;
     piece.bytes = tokdraw_vocab_text(one->job->model->vocab, token, &piece.length);
@@ -99,24 +103,68 @@ static void write_best(tkd_buffer *json, const choice *one, const tokdraw_logpro
     tkd_put(json, "}");
 }
 
-static void write_completion_scores(tkd_buffer *json, const choice *one, reply_progress *sent) {
+/* How much of the prompt's text a token stands for: none if the tokeniser added it. */
+static size_t length_in_prompt(const choice *one, int32_t token, tkd_span rest) {
+    tkd_span piece = piece_of(one, token);
+    if (piece.length <= rest.length && !memcmp(piece.bytes, rest.bytes, piece.length))
+        return piece.length;
+    if (piece.length == 0 || model_is_special(one->job->model, token)) return 0;
+    if (tkd_starts_with(rest, TKD_REPLACEMENT)) return strlen(TKD_REPLACEMENT);
+    size_t length = piece.length - (piece.bytes[0] == ' ');
+    return length < rest.length ? length : rest.length;
+}
+
+static size_t prompt_scores(const choice *one) {
+    return one->job->options.score_prompt ? one->prompt->tokens.count : 0;
+}
+
+/* Where a scored token starts in the prompt's text and then the output's, in characters. The calls
+ * come in order, so each counts only what lies since the last. */
+static size_t text_offset(const choice *one, size_t index, reply_progress *sent) {
+    tkd_span rest = tkd_contents(&one->prompt->text);
+    if (index < prompt_scores(one)) {
+        rest = tkd_span_after(rest, sent->offset_bytes);
+        rest.length = index ? length_in_prompt(one, one->prompt->tokens.ids[index - 1], rest) : 0;
+    } else {
+        if (index == prompt_scores(one)) {
+            sent->offset_bytes = 0;
+            sent->offset_characters = count_characters(rest);
+        }
+        size_t at = tokdraw_sequence_text_offset(one->sequence, index - prompt_scores(one));
+        rest = (tkd_span){one->text, at < one->text_length ? at : one->text_length};
+        rest = tkd_span_after(rest, sent->offset_bytes);
+    }
+    sent->offset_bytes += rest.length;
+    return sent->offset_characters += count_characters(rest);
+}
+
+/* A completion's score waits for its text, which a stop string may be holding back. */
+static size_t scores_ready(const request *asked, const choice *one) {
+    size_t count = one->score_count;
+    while (!asked->chat && one->state != CHOICE_FINISHED && count > prompt_scores(one) &&
+           tokdraw_sequence_text_offset(one->sequence, count - 1 - prompt_scores(one)) >=
+               one->text_length)
+        count--;
+    return count;
+}
+
+static void write_completion_scores(tkd_buffer *json, const choice *one, reply_progress *sent,
+                                    size_t end) {
     tkd_json_raw(json, "logprobs", "{\"tokens\": [");
-    for (size_t i = sent->score_count; i < one->score_count; i++)
+    for (size_t i = sent->score_count; i < end; i++)
         write_token(json, NULL, piece_of(one, choice_score(one, i)->token), "bytes:");
     tkd_put(json, "], \"token_logprobs\": [");
-    for (size_t i = sent->score_count; i < one->score_count; i++)
+    for (size_t i = sent->score_count; i < end; i++)
         write_logprob(json, NULL, choice_score(one, i)->logprob);
     tkd_put(json, "], \"top_logprobs\": [");
-    for (size_t i = sent->score_count; i < one->score_count; i++) {
+    for (size_t i = sent->score_count; i < end; i++) {
         const tokdraw_logprob *score = choice_score(one, i);
         if (isnan(score->logprob)) tkd_json_raw(json, NULL, "null");
         if (!isnan(score->logprob)) write_best(json, one, score);
     }
     tkd_put(json, "], \"text_offset\": [");
-    for (size_t i = sent->score_count; i < one->score_count; i++) {
-        tkd_json_unsigned(json, NULL, sent->text_offset);
-        sent->text_offset += count_characters(piece_of(one, choice_score(one, i)->token));
-    }
+    for (size_t i = sent->score_count; i < end; i++)
+        tkd_json_unsigned(json, NULL, text_offset(one, i, sent));
     tkd_put(json, "]}");
 }
 
@@ -135,26 +183,27 @@ static void write_text(tkd_buffer *json, const request *asked, const choice *one
 }
 
 /* The entry of `choices` for all that has not gone out yet. */
-static void write_news(tkd_buffer *json, reply *out, size_t index) {
+static void write_news(tkd_buffer *json, reply *out, size_t index, bool ended) {
     const request *asked = out->asked;
     const choice *one = &asked->work.choices[index];
     reply_progress *sent = &out->sent[index];
-    bool ended = one->state == CHOICE_FINISHED;
+    size_t scores = scores_ready(asked, one);
     tkd_json_raw(json, NULL, "{");
     tkd_json_unsigned(json, "index", index);
     write_text(json, asked, one, sent);
-    if (!sent->started && !asked->echo)
-        sent->text_offset = count_characters(tkd_contents(&one->prompt->text));
     if (asked->work.top_logprobs < 0) {
         tkd_json_raw(json, "logprobs", "null");
     } else if (asked->chat) {
         write_chat_scores(json, one, sent->score_count);
     } else {
-        write_completion_scores(json, one, sent);
+        write_completion_scores(json, one, sent, scores);
     }
     tkd_json_name(json, "finish_reason", !ended ? NULL : one->out_of_tokens ? "length" : "stop");
     tkd_put(json, "}");
-    *sent = (reply_progress){true, ended, one->text_length, one->score_count, sent->text_offset};
+    sent->started = true;
+    sent->ended = ended;
+    sent->text_length = one->text_length;
+    sent->score_count = scores;
 }
 
 /* Leaves `choices` open. */
@@ -195,20 +244,37 @@ static void end_with_usage(tkd_buffer *json, const job *work) {
     tkd_put(json, "}}}");
 }
 
+size_t reply_prepare_whole(reply *out) {
+    const job *work = &out->asked->work;
+    size_t held = 0;
+    for (size_t i = 0; i < work->choice_count; i++) {
+        if (work->choices[i].state == CHOICE_FINISHED && !out->sent[i].ended)
+            write_news(&out->sent[i].entry, out, i, true);
+        held += out->sent[i].entry.length;
+    }
+    return held;
+}
+
 void reply_whole(reply *out, tkd_buffer *json) {
     start_envelope(json, out);
-    for (size_t i = 0; i < out->asked->work.choice_count; i++) write_news(json, out, i);
+    for (size_t i = 0; i < out->asked->work.choice_count; i++) {
+        tkd_buffer *entry = &out->sent[i].entry;
+        tkd_json_raw(json, NULL, tkd_contents(entry).bytes);
+        json->out_of_memory |= entry->out_of_memory;
+        tkd_buffer_free(entry);
+    }
     end_with_usage(json, &out->asked->work);
 }
 
 bool reply_chunk(reply *out, size_t index, tkd_buffer *json) {
     const choice *one = &out->asked->work.choices[index];
     const reply_progress *sent = &out->sent[index];
-    if (one->text_length == sent->text_length && one->score_count == sent->score_count &&
-        (one->state == CHOICE_FINISHED) == sent->ended)
-        return false;
+    bool has_news =
+        one->text_length > sent->text_length || scores_ready(out->asked, one) > sent->score_count;
+    if (!has_news && (one->state != CHOICE_FINISHED || sent->ended)) return false;
     start_envelope(json, out);
-    write_news(json, out, index);
+    /* Some clients drop any text that comes with the finish reason. */
+    write_news(json, out, index, !has_news && sent->started);
     tkd_put(json, out->asked->stream_usage ? "], \"usage\": null}" : "]}");
     return true;
 }

@@ -8,7 +8,8 @@
 typedef struct reply_progress {
     bool started, ended;
     size_t text_length, score_count;
-    size_t text_offset;
+    size_t offset_bytes, offset_characters; /* how far `text_offset` has come in its text */
+    tkd_buffer entry; /* of a finished choice, for a reply that goes out whole */
 } reply_progress;
 
 typedef struct reply {
@@ -22,10 +23,16 @@ typedef struct reply {
 
 void reply_init(reply *out, const server *owner, const request *asked);
 
-/* For a job that is done. */
+void reply_clear(reply *out);
+
+/* Writes the entries of the choices that have finished, so that no one step has them all to write.
+ * Returns the bytes that it holds. */
+size_t reply_prepare_whole(reply *out);
+
+/* For a job that is done, after reply_prepare_whole. */
 void reply_whole(reply *out, tkd_buffer *json);
 
-/* What is new in a choice. False if nothing is. */
+/* A choice's next chunk: its new text, or else its end. False if it has none. */
 bool reply_chunk(reply *out, size_t index, tkd_buffer *json);
 void reply_usage_chunk(reply *out, tkd_buffer *json);
 

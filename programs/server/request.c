@@ -2,7 +2,19 @@
 
 #include "server/prompts.h"
 
+#include <stdio.h>
+
 enum { COMPLETION_DEFAULT_TOKENS = 16 }; /* OpenAI's */
+
+/* For the estimate of a request's memory. tests/engine/test_limits.py holds it to the truth. */
+enum {
+    BYTES_A_REQUEST = 64 << 10,
+    BYTES_A_GRAMMAR = 1 << 20,  /* as translated. A running one has a limit of its own */
+    BYTES_A_SETTINGS_BYTE = 32, /* for the tries of stop strings, choices and banned words */
+    BYTES_A_TOKEN = 256,        /* of history, and of the states that a rollback needs */
+    BYTES_AN_EVENT = 320,
+    BYTES_A_SCORE = 160 /* kept, and written as JSON */
+};
 
 static bool take_stream(fields *from, request *out) {
     const tkd_value *options = fields_take(from, "stream_options");
@@ -11,30 +23,62 @@ static bool take_stream(fields *from, request *out) {
         return fields_refuse(from, "stream_options", "must be an object");
     if (usage->kind != TKD_NULL && !tkd_as_boolean(usage, &out->stream_usage))
         return fields_refuse(from, "stream_options", "needs include_usage to be true or false");
-    for (size_t i = 0; options->kind == TKD_OBJECT && i < options->count; i++)
-        if (tkd_member_at(options, i) != usage && !fields_is_idle(tkd_member_at(options, i)))
+    for (size_t i = 0; options->kind == TKD_OBJECT && i < options->count; i++) {
+        tkd_span key = tkd_key_at(options, i);
+        if (tkd_member_at(options, i) == usage || fields_is_idle(tkd_member_at(options, i)))
+            continue;
+        if (!tkd_is_among(key, "include_obfuscation continuous_usage_stats"))
             return fields_refuse(from, "stream_options", "does not support %s",
-                                 tkd_show_label(tkd_key_at(options, i)).text);
+                                 tkd_show_label(key).text);
+        fields_ignore(from, key);
+    }
     return fields_take_boolean(from, "stream", &out->stream);
 }
 
-static bool take_grammar(fields *from, job_options *options) {
-    if (!value_name(fields_take(from, "grammar"), &from->arena, &options->grammar,
-                    &from->fault->error))
-        return fields_refuse(from, "grammar", "must be a string with no NUL");
-    if (options->grammar && !*options->grammar) options->grammar = NULL;
+static bool take_response_format(fields *from, grammar_spec *spec) {
     const tkd_value *format = fields_take(from, "response_format");
     const tkd_value *type = tkd_get(format, "type");
-    if (format->kind == TKD_NULL) return true;
-    if (type->kind != TKD_STRING || format->count != 1 ||
-        !tkd_is_among(tkd_text_of(type), "text json_object"))
-        return fields_refuse(from, "response_format",
-                             "must be {\"type\": \"text\"} or {\"type\": \"json_object\"}: a JSON "
-                             "schema is not supported, but a GBNF grammar is");
-    if (tkd_is_among(tkd_text_of(type), "text")) return true;
-    if (options->grammar)
-        return fields_refuse(from, "response_format", "json_object does not go with a grammar");
-    options->grammar = grammar_json_object;
+    tkd_span name = type->kind == TKD_STRING ? tkd_text_of(type) : tkd_span_of("");
+    if (format->kind == TKD_NULL || (tkd_spells(name, "text") && format->count == 1)) return true;
+    /* llama-server also takes a schema beside "json_object". */
+    bool is_object = tkd_spells(name, "json_object");
+    const tkd_value *schema =
+        tkd_get(is_object ? format : tkd_get(format, "json_schema"), "schema");
+    bool has_schema = schema->kind != TKD_NULL;
+    *spec = (grammar_spec){has_schema ? GRAMMAR_JSON_SCHEMA : GRAMMAR_JSON_OBJECT,
+                           "response_format", *schema};
+    return ((is_object || (tkd_spells(name, "json_schema") && has_schema)) &&
+            format->count == 1U + has_schema) ||
+           fields_refuse(from, spec->name,
+                         "must be {\"type\": \"text\"}, {\"type\": \"json_object\"} or "
+                         "{\"type\": \"json_schema\", \"json_schema\": {\"schema\": ...}}");
+}
+
+static bool take_grammar(fields *from, grammar_spec *spec) {
+    static const struct {
+        const char *name;
+        grammar_kind kind;
+    } ways[] = {{"grammar", GRAMMAR_GBNF},
+                {"grammar_string", GRAMMAR_GBNF},
+                {"guided_grammar", GRAMMAR_GBNF},
+                {"regex", GRAMMAR_REGEX},
+                {"regex_pattern", GRAMMAR_REGEX},
+                {"guided_regex", GRAMMAR_REGEX},
+                {"json_schema", GRAMMAR_JSON_SCHEMA},
+                {"guided_json", GRAMMAR_JSON_SCHEMA}};
+    if (!take_response_format(from, spec)) return false;
+    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
+        const tkd_value *given = fields_take(from, ways[i].name);
+        bool is_any_json = given->kind == TKD_OBJECT && !strcmp(ways[i].name, "json_schema");
+        if (fields_is_idle(given) && !is_any_json) continue;
+        /* SillyTavern sends one grammar under two names. */
+        if (spec->kind == ways[i].kind && given->kind == TKD_STRING &&
+            spec->source.kind == TKD_STRING && given->count == spec->source.count &&
+            !memcmp(given->bytes, spec->source.bytes, given->count))
+            continue;
+        if (spec->name) return fields_refuse(from, spec->name, "does not go with %s", ways[i].name);
+        *spec = (grammar_spec){ways[i].kind, ways[i].name, *given};
+    }
     return true;
 }
 
@@ -49,7 +93,8 @@ static bool take_options(fields *from, job_options *options) {
         !fields_take_boolean(from, "stop_brackets", &options->code.brackets) ||
         !fields_take_boolean(from, "stop_indent", &options->code.indent) ||
         !fields_take_probability(from, "min_confidence", &options->min_confidence) ||
-        !fields_take_boolean(from, "cache_prompt", &use_cache) || !take_grammar(from, options))
+        !fields_take_boolean(from, "cache_prompt", &use_cache) ||
+        !take_grammar(from, &options->grammar))
         return false;
     options->regenerate = retry != SIZE_MAX;
     options->first_retry = options->regenerate ? retry : 0;
@@ -93,35 +138,84 @@ static bool take_prompts(const server *owner, fields *from, request *out, bool *
     job_set_suffix(&out->work, suffix);
     *is_infill = suffix.bytes != NULL;
     out->work.options.score_prompt = out->echo;
+    out->work.options.score_end = true; /* lm-eval drops the last score, whatever it is */
     return prompts_take_text(from, suffix, &out->work);
 }
 
-static bool check_room(fields *from, const char *name, const job *work) {
-    double wanted = 0;
-    if (!tkd_as_number(tkd_get(&from->body, name), &wanted)) return true;
-    for (size_t i = 0; i < work->prompt_count; i++) {
-        size_t count = work->prompts[i].tokens.count;
-        if ((double)count + wanted <= (double)work->model->context) continue;
-        from->fault->code = "context_length_exceeded";
-        return fields_refuse(from, name,
-                             "of %.15g after a prompt of %zu tokens is past the context of %zu",
-                             wanted, count, work->model->context);
-    }
-    return true;
+static bool set_defaults(const server *owner, request *out, bool greedy, tokdraw_error *error) {
+    job *work = &out->work;
+    const char *dialect = owner->args ? cli_value(owner->args, "dialect") : NULL;
+    tokdraw_params *params = work->params = tokdraw_params_new(dialect ? dialect : "openai", error);
+    if (!params ||
+        (!out->chat && tokdraw_params_set_integer(params, "max_tokens", COMPLETION_DEFAULT_TOKENS,
+                                                  error) != TOKDRAW_OK) ||
+        tokdraw_params_begin_source(params, "the server", error) != TOKDRAW_OK)
+        return false;
+    /* The flags are in the requests' dialect if one is named. Else they have been translated. */
+    bool ok = dialect ? options_apply(owner->args, &owner->model_preset, 0, params, error)
+                      : tokdraw_params_set_json(params, NULL, owner->defaults.bytes,
+                                                owner->defaults.length, error) == TOKDRAW_OK;
+    bool fresh = out->chat && work->prompts[0].text.length == 0;
+    return ok &&
+           job_add_defaults(params,
+                            (greedy ? JOB_GREEDY : 0) | (fresh ? JOB_FRESH : 0) |
+                                (work->options.grammar.kind ? JOB_EXACT : 0),
+                            error) &&
+           tokdraw_params_begin_source(params, "the request", error) == TOKDRAW_OK;
 }
 
-static bool set_defaults(const server *owner, request *out, bool greedy, tokdraw_error *error) {
-    tokdraw_params *params = out->work.params = tokdraw_params_new("openai", error);
-    if (!params) return false;
-    if (!out->chat && tokdraw_params_set_integer(params, "max_tokens", COMPLETION_DEFAULT_TOKENS,
-                                                 error) != TOKDRAW_OK)
-        return false;
-    bool fresh = out->chat && !out->work.options.grammar;
-    return tokdraw_params_begin_source(params, "the server", error) == TOKDRAW_OK &&
-           tokdraw_params_set_json(params, NULL, owner->defaults.bytes, owner->defaults.length,
-                                   error) == TOKDRAW_OK &&
-           job_add_defaults(params, (greedy ? JOB_GREEDY : 0) | (fresh ? JOB_FRESH : 0), error) &&
-           tokdraw_params_begin_source(params, "the request", error) == TOKDRAW_OK;
+/* `settings` is the length of their report. `top` is -1 without log-probabilities. */
+static size_t estimate_memory(const request *out, size_t settings, size_t max_tokens, int64_t top) {
+    const job *work = &out->work;
+    size_t scores = top < 0 || top > JOB_MOST_TOP_LOGPROBS ? 0 : (size_t)top + 1;
+    size_t total = BYTES_A_REQUEST + BYTES_A_SETTINGS_BYTE * settings;
+    if (work->options.grammar.kind) total += BYTES_A_GRAMMAR;
+    for (size_t i = 0; i < work->prompt_count; i++) {
+        size_t read = work->prompts[i].tokens.count;
+        size_t room = work->model->context - read;
+        size_t written = max_tokens < room ? max_tokens : room;
+        total += work->options.n *
+                 ((read + written) * BYTES_A_TOKEN + (out->stream ? written * BYTES_AN_EVENT : 0) +
+                  (written + (out->echo ? read : 0)) * scores * BYTES_A_SCORE);
+    }
+    return total;
+}
+
+/* Before the settings are compiled. Their report has max_tokens, however it was spelled. */
+static bool check_size(const server *owner, fields *from, request *out) {
+    job *work = &out->work;
+    tokdraw_error *error = &from->fault->error;
+    const char *text = tokdraw_params_report(work->params, error);
+    tkd_value report;
+    if (!text) return job_blame_params(work) || fields_blame(from, work->culprit);
+    if (!value_parse(tkd_span_of(text), &from->arena, &report, error)) return false;
+    int64_t max_tokens = -1;
+    int64_t top = -1;
+    tkd_as_whole(tkd_get(tkd_get(&report, "params"), "max_tokens"), &max_tokens);
+    tkd_as_whole(tkd_get(tkd_get(&report, "params"), "top_logprobs"), &top);
+    size_t room = SIZE_MAX;
+    for (size_t i = 0; i < work->prompt_count; i++)
+        if (work->model->context - work->prompts[i].tokens.count < room)
+            room = work->model->context - work->prompts[i].tokens.count;
+    if (max_tokens > (int64_t)room) {
+        char warning[128];
+        snprintf(warning, sizeof warning, "max_tokens is capped at %zu by the context of %zu", room,
+                 work->model->context);
+        tkd_json_name(from->warnings, NULL, warning);
+    }
+
+    out->memory = estimate_memory(out, strlen(text), (size_t)max_tokens, top);
+    if (out->memory > owner->memory / 2) {
+        from->fault->code = "request_too_large";
+        return FAIL(error, TOKDRAW_LIMIT,
+                    "the request may take %zu MiB, past the limit of %zu: lower n, max_tokens or "
+                    "top_logprobs, or send shorter lists",
+                    (out->memory >> 20) + 1, owner->memory >> 21);
+    }
+    if (owner->memory_held + out->memory <= owner->memory) return true;
+    *from->fault = (problem){.status = 429, .code = "memory_full"};
+    return FAIL(error, TOKDRAW_LIMIT, "the requests in progress leave too little of the %zu MiB",
+                owner->memory >> 20);
 }
 
 static bool take_all(const server *owner, fields *from, request *out) {
@@ -131,21 +225,29 @@ static bool take_all(const server *owner, fields *from, request *out) {
     bool is_infill = false;
     return fields_take_string(from, "model", &model) && fields_take_unsupported(from) &&
            take_stream(from, out) && take_options(from, &work->options) &&
-           take_prompts(owner, from, out, &is_infill) && check_room(from, "max_tokens", work) &&
-           check_room(from, "max_completion_tokens", work) &&
+           take_prompts(owner, from, out, &is_infill) &&
            set_defaults(owner, out, is_infill || work->options.regenerate, error) &&
            take_logprobs(from, out->chat, work->params) &&
-           fields_take_parameters(from, work->params) &&
+           fields_take_parameters(from, work->params) && check_size(owner, from, out) &&
            (job_prepare(work, error) || fields_blame(from, work->culprit));
+}
+
+/* Whether the server said this of its own settings when it started. */
+static bool is_old_news(const server *owner, const char *warning) {
+    const char *said = NULL;
+    for (size_t i = 0; owner->sampler && (said = tokdraw_sampler_warning(owner->sampler, i)); i++)
+        if (strcmp(said, warning) == 0) return true;
+    return false;
 }
 
 bool request_read(const server *owner, tkd_span body, request *out, problem *fault) {
     out->work.model = owner->model;
+    out->work.grammar_host = owner->grammar_host;
     fields from = {.fault = fault, .warnings = &out->warnings};
     bool ok = fields_read(&from, body) && take_all(owner, &from, out);
     const char *warning = NULL;
     for (size_t i = 0; ok && (warning = tokdraw_sampler_warning(out->work.sampler, i)); i++)
-        tkd_json_name(&out->warnings, NULL, warning);
+        if (!is_old_news(owner, warning)) tkd_json_name(&out->warnings, NULL, warning);
     tkd_arena_release(&from.arena);
     return ok && (!out->warnings.out_of_memory || FAIL_MEMORY(&fault->error));
 }

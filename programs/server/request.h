@@ -9,6 +9,7 @@ typedef struct request {
     bool chat; /* set by the caller, in a request that is otherwise zeroed */
     bool stream, stream_usage, echo;
     tkd_buffer warnings; /* the items of a JSON list */
+    size_t memory;       /* what it is expected to take at most, in bytes */
     job work;
 } request;
 

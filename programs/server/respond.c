@@ -2,6 +2,15 @@
 
 #include <event2/buffer.h>
 #include <event2/http.h>
+#include <stdio.h>
+#include <strings.h>
+
+enum { LONG_TEXT = 64 << 10 };
+
+void problem_set_param(problem *fault, tkd_span name) {
+    snprintf(fault->param, sizeof fault->param, "%.*s", (int)name.length,
+             name.length ? name.bytes : "");
+}
 
 int problem_status(const problem *fault) {
     if (fault->status) return fault->status;
@@ -24,10 +33,22 @@ void problem_write(const problem *fault, tkd_buffer *json) {
     tkd_put(json, "}}");
 }
 
-/* Adds all of the text to the request's output buffer, or none. */
+static void release(const void *bytes, size_t length, void *memory) {
+    (void)bytes, (void)length;
+    free(memory);
+}
+
+/* Adds all of the text to the request's output buffer, or none. A long one is not copied. */
 static bool hand_over(struct evhttp_request *http, tkd_buffer *text, const char *ending) {
-    bool whole = tkd_put(text, ending) && evbuffer_add(evhttp_request_get_output_buffer(http),
-                                                       text->bytes, text->length) == 0;
+    struct evbuffer *output = evhttp_request_get_output_buffer(http);
+    bool whole = tkd_put(text, ending);
+    if (whole && text->length < LONG_TEXT) {
+        whole = evbuffer_add(output, text->bytes, text->length) == 0;
+    } else if (whole) {
+        whole =
+            evbuffer_add_reference(output, text->bytes, text->length, release, text->bytes) == 0;
+        if (whole) text->bytes = NULL;
+    }
     tkd_buffer_free(text);
     return whole;
 }
@@ -50,12 +71,18 @@ void respond_json(struct evhttp_request *http, int status, tkd_buffer *json) {
 }
 
 void respond_problem(struct evhttp_request *http, const problem *fault) {
+    if (fault->status == 429) respond_header(http, "Retry-After", "1");
     tkd_buffer json = {0};
     problem_write(fault, &json);
     respond_json(http, problem_status(fault), &json);
 }
 
 void respond_start_events(struct evhttp_request *http) {
+    /* HTTP/1.0 ends a stream by closing, and libevent would promise it a length of 0 instead. To
+     * HTTP/1.1, the header says nothing new. */
+    struct evkeyvalq *given = evhttp_request_get_input_headers(http);
+    const char *wish = evhttp_find_header(given, "Connection");
+    if (wish && strncasecmp(wish, "keep-alive", 10) == 0) evhttp_remove_header(given, "Connection");
     respond_header(http, "Content-Type", "text/event-stream; charset=utf-8");
     respond_header(http, "Cache-Control", "no-cache");
     evhttp_send_reply_start(http, HTTP_OK, NULL);

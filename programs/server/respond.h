@@ -12,6 +12,7 @@ typedef struct problem {
     tokdraw_error error;
 } problem;
 
+void problem_set_param(problem *fault, tkd_span name);
 int problem_status(const problem *fault);
 void problem_write(const problem *fault, tkd_buffer *json);
 

@@ -5,7 +5,6 @@
 
 #include <event2/buffer.h>
 #include <inttypes.h>
-#include <strings.h>
 
 #define REFUSE(fault, http_status, name, ...)                                                      \
     ((fault)->status = (http_status), (fault)->code = (name),                                      \
@@ -30,7 +29,6 @@ static bool check_capacity(const server *owner, struct evhttp_request *http, pro
         return REFUSE(fault, 413, "body_too_large", "the body is past the limit of %d bytes",
                       SERVER_MOST_BODY_BYTES);
     if (owner->unfinished < owner->model->slots + owner->queue_length) return true;
-    respond_header(http, "Retry-After", "1");
     return REFUSE(fault, 429, "queue_full", "all %zu slots and the queue of %zu requests are full",
                   owner->model->slots, owner->queue_length);
 }
@@ -107,6 +105,7 @@ static bool get_metrics(server *owner, struct evhttp_request *http, problem *fau
         double value;
     } metrics[] = {
         {"requests_unfinished", "Requests that are waiting or running.", (double)owner->unfinished},
+        {"requests_memory_bytes", "Memory set aside for them.", (double)owner->memory_held},
         {"slots", "Choices that can run together.", (double)owner->model->slots},
         {"slots_busy", "Choices that are running.", (double)counts->busy_slots},
         {"steps_total", "Decodes, each with one batched sample.", (double)counts->steps},
@@ -114,7 +113,7 @@ static bool get_metrics(server *owner, struct evhttp_request *http, problem *fau
         {"cached_tokens_total", "Prompt tokens found in the cache.", (double)counts->cached_tokens},
         {"drawn_tokens_total", "Tokens drawn.", (double)counts->drawn_tokens},
         {"decode_seconds_total", "Time in the model.", counts->decode_seconds},
-        {"grammar_seconds_total", "Time making masks from grammars.", counts->grammar_seconds},
+        {"grammar_seconds_total", "Time waiting for grammars' masks.", counts->grammar_seconds},
         {"sample_seconds_total", "Time sampling and accepting.", counts->sample_seconds},
     };
     for (size_t i = 0; i < sizeof metrics / sizeof *metrics; i++) {
@@ -149,18 +148,46 @@ static const struct route *find_route(const char *path) {
 }
 
 /* The time that it takes does not depend on how much of the key is right. */
-static bool is_key(const char *given, const char *key) {
-    size_t length = strlen(key);
-    unsigned difference = strlen(given) != length;
-    for (size_t i = 0; given[i]; i++) difference |= (unsigned char)(given[i] ^ key[i % length]);
+bool routes_has_key(const server *owner, tkd_span authorization) {
+    static const char scheme[] = "Bearer ";
+    if (!tkd_starts_with(authorization, scheme)) return false;
+    tkd_span given = tkd_span_after(authorization, sizeof scheme - 1);
+    size_t length = strlen(owner->api_key);
+    unsigned difference = given.length != length;
+    for (size_t i = 0; i < given.length; i++)
+        difference |= (unsigned char)(given.bytes[i] ^ owner->api_key[i % length]);
     return difference == 0;
 }
 
+static const char *header_of(struct evhttp_request *http, const char *name) {
+    const char *value = evhttp_find_header(evhttp_request_get_input_headers(http), name);
+    return value ? value : "";
+}
+
+/* Lets a web page read the reply, if --cors names its origin. */
+static bool allow_origin(const server *owner, struct evhttp_request *http) {
+    const char *origin = header_of(http, "Origin");
+    if (!owner->cors) return false;
+    respond_header(http, "Vary", "Origin");
+    for (tkd_span rest = tkd_span_of(owner->cors), allowed; tkd_next_word(&rest, ", ", &allowed);) {
+        if (!tkd_spells(allowed, "*") && !tkd_spells(allowed, origin)) continue;
+        respond_header(http, "Access-Control-Allow-Origin", *allowed.bytes == '*' ? "*" : origin);
+        respond_header(http, "Access-Control-Expose-Headers", "Tokdraw-Seed, Retry-After");
+        return true;
+    }
+    return false;
+}
+
+/* A browser's question before a request, which it sends without the key. */
+static void answer_preflight(struct evhttp_request *http) {
+    respond_header(http, "Access-Control-Allow-Methods", "GET, HEAD, POST");
+    respond_header(http, "Access-Control-Allow-Headers",
+                   header_of(http, "Access-Control-Request-Headers"));
+    evhttp_send_reply(http, HTTP_NOCONTENT, NULL, NULL);
+}
+
 static bool check_key(const server *owner, struct evhttp_request *http, problem *fault) {
-    static const char scheme[] = "Bearer ";
-    const char *given = evhttp_find_header(evhttp_request_get_input_headers(http), "Authorization");
-    if (!owner->api_key || (given && strncasecmp(given, scheme, sizeof scheme - 1) == 0 &&
-                            is_key(given + sizeof scheme - 1, owner->api_key)))
+    if (!owner->api_key || routes_has_key(owner, tkd_span_of(header_of(http, "Authorization"))))
         return true;
     respond_header(http, "WWW-Authenticate", "Bearer");
     return REFUSE(fault, 401, "invalid_api_key",
@@ -183,5 +210,9 @@ static bool dispatch(server *owner, struct evhttp_request *http, problem *fault)
 
 void routes_dispatch(struct evhttp_request *http, void *data) {
     problem fault = {0};
-    if (!dispatch(data, http, &fault)) respond_problem(http, &fault);
+    if (allow_origin(data, http) && evhttp_request_get_command(http) == EVHTTP_REQ_OPTIONS) {
+        answer_preflight(http);
+    } else if (!dispatch(data, http, &fault)) {
+        respond_problem(http, &fault);
+    }
 }

@@ -1,6 +1,5 @@
 /* tokdraw serve: start-up, signals and shutdown. */
 #include "cli/report.h"
-#include "engine/options.h"
 #include "formats/value.h"
 #include "server/exchange.h"
 #include "server/listen.h"
@@ -13,10 +12,11 @@
 #include <time.h>
 
 enum { MOST_SLOTS = 256, MOST_QUEUE = 65536, MOST_TIMEOUT = 86400, SIGNAL_COUNT = 2 };
+enum { DEFAULT_MEMORY_MIB = 512, MOST_MEMORY_MIB = 1 << 20 };
 
 typedef struct service {
     server state;
-    size_t port, slots, timeout;
+    size_t port, slots, timeout, memory_mib;
     listener listening;
     struct event *signals[SIGNAL_COUNT];
     bool cut_short;
@@ -28,6 +28,8 @@ static bool read_options(const cli_args *args, service *run, tokdraw_error *erro
     state->model_name = cli_value(args, "name");
     if (!state->model_name && path)
         state->model_name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    state->args = args;
+    state->cors = cli_value(args, "cors");
     state->chat_template = cli_value(args, "chat-template");
     state->api_key = cli_value(args, "api-key");
     if (!state->api_key) state->api_key = getenv("TOKDRAW_API_KEY");
@@ -36,6 +38,7 @@ static bool read_options(const cli_args *args, service *run, tokdraw_error *erro
     return cli_size(args, "port", 0, UINT16_MAX, &run->port, error) &&
            cli_size(args, "slots", 1, MOST_SLOTS, &run->slots, error) &&
            cli_size(args, "queue", 0, MOST_QUEUE, &state->queue_length, error) &&
+           cli_size(args, "memory", 1, MOST_MEMORY_MIB, &run->memory_mib, error) &&
            cli_size(args, "timeout", 1, MOST_TIMEOUT, &run->timeout, error);
 }
 
@@ -43,18 +46,18 @@ static bool read_options(const cli_args *args, service *run, tokdraw_error *erro
 static bool read_defaults(const cli_args *args, server *state, tokdraw_error *error) {
     tokdraw_params *params = options_params(args, state->model, 0, error);
     const char *text = params ? tokdraw_params_report(params, error) : NULL;
-    tokdraw_sampler *sampler =
-        text ? tokdraw_sampler_new(params, state->model->vocab, error) : NULL;
+    state->sampler = text ? tokdraw_sampler_new(params, state->model->vocab, error) : NULL;
     tkd_arena arena;
     tkd_arena_init(&arena);
     tkd_value report;
-    bool ok = sampler && value_parse(tkd_span_of(text), &arena, &report, error);
+    bool ok = state->sampler &&
+              options_read_model_preset(args, state->model, &state->model_preset, error) &&
+              value_parse(tkd_span_of(text), &arena, &report, error);
     if (ok) {
-        cli_warn_all(sampler);
+        cli_warn_all(state->sampler);
         tkd_json_value(&state->defaults, NULL, tkd_get(&report, "params"));
     }
     tkd_arena_release(&arena);
-    tokdraw_sampler_free(sampler);
     tokdraw_params_free(params);
     return ok && (!state->defaults.out_of_memory || FAIL_MEMORY(error));
 }
@@ -74,13 +77,20 @@ static bool try_request(const server *state, bool chat, tokdraw_error *error) {
 static bool load(const cli_args *args, service *run, tokdraw_error *error) {
     server *state = &run->state;
     state->model = options_load_model(args, run->slots, error);
-    if (!state->model || !read_defaults(args, state, error) || !try_request(state, false, error))
+    state->memory = SIZE_MAX; /* for the trials */
+    if (!state->model || !read_defaults(args, state, error) || !try_request(state, false, error) ||
+        !grammar_set_model(state->grammar_host, state->model, error))
         return false;
     if (!try_request(state, true, error)) {
         if (state->chat_template) return false;
         error_place(error, "chat will not work");
         cli_warn(error->message);
     }
+    options_warn(state->model, true);
+    /* By default, a full queue of plain requests fits, at a KiB for each token of the context. */
+    size_t plain = (run->slots + state->queue_length) * state->model->context >> 10;
+    if (!run->memory_mib) run->memory_mib = plain > DEFAULT_MEMORY_MIB ? plain : DEFAULT_MEMORY_MIB;
+    state->memory = run->memory_mib << 20;
     state->engine = scheduler_new(state->model, error);
     if (state->engine) state->worker = worker_new(state, exchanges_advance, error);
     return state->worker != NULL;
@@ -112,10 +122,13 @@ static bool watch_signals(service *run, tokdraw_error *error) {
 /* It listens before it loads, so that a port in use is found at once. */
 static bool start(const cli_args *args, service *run, tokdraw_error *error) {
     const char *host = cli_value(args, "host");
+    run->state.grammar_host = grammar_new_host(error);
+    if (!run->state.grammar_host) return false;
+    run->state.timeout.tv_sec = (time_t)run->timeout;
     run->state.events = event_base_new();
     if (!run->state.events) return FAIL_MEMORY(error);
-    if (!listen_start(&run->state, host ? host : "127.0.0.1", (uint16_t)run->port,
-                      (int)run->timeout, &run->listening, error) ||
+    if (!listen_start(&run->state, host ? host : "127.0.0.1", (uint16_t)run->port, &run->listening,
+                      error) ||
         !load(args, run, error) || !watch_signals(run, error))
         return false;
     if (!run->listening.is_loopback && !run->state.api_key)
@@ -134,6 +147,9 @@ static void stop(service *run) {
         if (run->signals[i]) event_free(run->signals[i]);
     if (state->events) event_base_free(state->events);
     scheduler_free(state->engine);
+    tokdraw_sampler_free(state->sampler);
+    preset_free(&state->model_preset);
+    grammar_free(state->grammar_host);
     model_free(state->model);
     tkd_buffer_free(&state->defaults);
 }
@@ -162,6 +178,9 @@ static const cli_option options[] = {
     {"slots", "N", "Choices that run together, each with a whole context. Default: 4.", 0},
     {"queue", "N", "Requests that may wait beyond those. Default: 64.", 0},
     {"timeout", "SECONDS", "Drop a client that stalls for this long. Default: 60.", 0},
+    {"memory", "MIB",
+     "For the requests in progress, of which one may take half. Default: 512 or more.", 0},
+    {"cors", "ORIGINS", "Let web pages call from these, separated by commas, or * for any.", 0},
     {0}};
 
 const cli_command serve_command = {
@@ -171,7 +190,8 @@ const cli_command serve_command = {
     .description =
         "Answers /v1/completions, /v1/chat/completions, /v1/models, /health and "
         "/metrics. Every parameter is a request field. Presets and parameter flags given "
-        "here are the defaults, which a request overrides. SIGTERM or Control-C finishes "
+        "here are the defaults, which a request overrides. Requests are read in --dialect, or else "
+        "as OpenAI's. SIGTERM or Control-C finishes "
         "the requests in progress and then exits.",
     .examples = "tokdraw serve --model m.gguf --port 8080 --min-p 0.05\n",
     .options = options,

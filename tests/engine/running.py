@@ -104,6 +104,16 @@ class Server:
         connection.sendall(raw_request(body))
         return connection
 
+    def descendants(self):
+        """The ids of the processes that it runs grammars in."""
+        found = [self.process.pid]
+        for process in found:
+            with contextlib.suppress(OSError):
+                found += map(
+                    int, Path(f"/proc/{process}/task/{process}/children").read_text().split()
+                )
+        return found[1:]
+
     def metrics(self):
         lines = self.http.get("/metrics").text.splitlines()
         pairs = [line.removeprefix("tokdraw_").split() for line in lines if line[0] != "#"]

@@ -2,8 +2,10 @@
 
 import json
 import math
+import random
 import re
 
+import jsonschema
 import pytest
 from toy import ID
 
@@ -33,10 +35,83 @@ def test_the_mask_is_exactly_the_legal_tokens(server):
     assert scores["top_logprobs"][0].keys() == {"t", "th", "(", "()", "0", "1"}
 
 
-def test_a_grammar_whose_work_explodes_ends_only_its_request(server):
-    doubling = 'root ::= "X" root "Y" | "X" root "Z"'
-    assert "ambiguous" in server.refusal(prompt="a", grammar=doubling, max_tokens=99)["message"]
-    assert server.post(prompt="a").status_code == 200
+def random_pattern(chance, depth):
+    """The same language as GBNF and as a regular expression of Python's."""
+    if depth == 0:
+        return chance.choice(
+            [('"a"', "a"), ('"ab"', "ab"), ('"é"', "é"), ('""', ""), ("[a-b]", "[ab]"),
+             ("[^a!]", "[^a!]"), (r"[\x62\u00e9\uD800-\uDFFF-]", "[bé-]")]
+        )  # fmt: skip
+    (left, left_re), (right, right_re) = (random_pattern(chance, depth - 1) for _ in range(2))
+    marks = chance.choices(["*", "+", "?", "{2}", "{1,}", "{0,2}"], k=chance.choice([0, 1, 1, 2]))
+    joint = chance.choice(["", "|"])
+    pattern = "(" * len(marks) + f"({left_re}{joint}{right_re})" + "".join(m + ")" for m in marks)
+    return f"({left} {joint}\n{right}){''.join(marks)}", pattern
+
+
+def test_gbnf_matches_what_the_same_regular_expression_does(server):
+    chance, verdicts = random.Random(1), []
+    for _ in range(40):
+        gbnf, pattern = random_pattern(chance, 2)
+        for _ in range(6):
+            text = "".join(chance.choices("aabé", k=chance.randrange(5)))
+            reply = server.post(prompt="a", grammar=f'root ::= {gbnf} "!"', choices=[text + "!"])
+            verdicts.append(re.fullmatch(pattern, text) is not None)
+            assert (reply.status_code == 200) == verdicts[-1], (gbnf, text, reply.text)
+    assert 60 < sum(verdicts) < 180
+
+
+@pytest.mark.parametrize(
+    ("grammar", "text"),
+    [
+        ('root ::= ("a" | "ab") "bc"', "abc"),  # a longest-match lexer would lose this
+        ('root ::= a A\na ::= "x"\nA ::= "y"\na ::= "z"', "zy"),
+        ('root ::= root "a" | "b"', "baa"),
+        ("root ::= " + "(" * 256 + '"a"' + ")" * 256, "a"),
+        ('root ::= [] . [/^\\]] "/\\"\\t"', '\n^/"\t'),
+        ("root ::=" + " [a-z ]?" * 30, "thirty letters or fewer"),
+        ('root ::= "X" root "Y" | "X" root "Z" | ""', "X" * 40 + "Z" * 40),
+    ],
+    ids=range(7),
+)
+def test_corners_of_gbnf(server, grammar, text):
+    assert server.text(prompt="a", grammar=grammar, choices=[text], max_tokens=99) == text
+
+
+PET = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string", "maxLength": 4},
+        "legs": {"type": "integer", "minimum": 0, "maximum": 8},
+        "friends": {"type": "array", "items": {"$ref": "#/$defs/kind"}, "maxItems": 2},
+    },
+    "required": ["name", "legs"],
+    "additionalProperties": False,
+    "$defs": {"kind": {"enum": ["cat", "émeu", None]}},
+}
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"response_format": {"type": "json_schema", "json_schema": {"name": "p", "schema": PET}}},
+        {"response_format": {"type": "json_object", "schema": PET}},
+        {"json_schema": PET},
+        {"guided_json": PET, "logit_bias": {ID[" "]: 100, ID["\n"]: 100}},  # space is bounded
+    ],
+)
+def test_every_reply_fits_its_schema(server, asked):
+    for choice in server.complete(prompt="a", n=8, seed=1, max_tokens=900, **asked)["choices"]:
+        assert choice["finish_reason"] == "stop"
+        jsonschema.validate(json.loads(choice["text"]), PET)
+
+
+@pytest.mark.parametrize("name", ["regex", "guided_regex"])
+def test_a_regular_expression_matches_the_whole_text(server, name):
+    pattern = r"[0-9]{2}/(ab|é)+\."
+    asked = {name: pattern, "logit_bias": {ID["."]: 5}, "max_tokens": 99}
+    for choice in server.complete(prompt="a", n=8, seed=1, **asked)["choices"]:
+        assert re.fullmatch(pattern, choice["text"])
 
 
 def test_a_grammar_with_every_kind_of_item_passes_the_checks(server):

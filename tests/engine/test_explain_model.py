@@ -12,6 +12,14 @@ def explain(model, *arguments):
     return json.loads(ran.stdout)
 
 
+def test_it_explains_the_first_token_of_a_chats_reply(toy_model):
+    flags = ["hello", "--chat", "--seed", 1, "--top-k", 5]
+    found = explain(toy_model, *flags)
+    [drawn] = [token["text"] for token in found["tokens"] if token["token"] == found["token"]]
+    generated = run("generate", "--model", toy_model, "--max-tokens", 1, *flags).stdout.decode()
+    assert generated == drawn + "\n"
+
+
 @pytest.mark.parametrize("seed", [1, 2])
 def test_it_explains_the_token_that_generate_draws(toy_model, seed):
     flags = ["hello", "--seed", seed, "--top-k", 5, "--repetition-penalty", 2]

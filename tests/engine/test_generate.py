@@ -41,6 +41,9 @@ def test_the_summary_has_a_seed_that_repeats_the_text(generate, server):
         (["--min-confidence", 0.06], {"min_confidence": 0.06}),
         (["--json-object"], {"response_format": {"type": "json_object"}}),
         (["--grammar", "root ::= [0-9]+"], {"grammar": "root ::= [0-9]+"}),
+        (["--json-schema", "{}"], {"json_schema": {}}),
+        (["--json-schema", '{"type": "array"}'], {"json_schema": {"type": "array"}}),
+        (["--regex", r"\d+/"], {"regex": r"\d+/"}),
         (["--stop-brackets", "--choices", "(a)b"], {"stop_brackets": True, "choices": ["(a)b"]}),
         (["--stop-indent", "--choices", "\n a\nb"], {"stop_indent": True, "choices": ["\n a\nb"]}),
     ],
@@ -80,6 +83,12 @@ def test_files_as_editors_save_them(generate, tmp_path, encoding):
     assert generate(*flags)[0] == generate("né", "--suffix", "ü", "--grammar", grammar)[0]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_schema_file(generate, tmp_path, encoding):
+    (tmp_path / "schema").write_bytes('{\r\n  "const": "né"\r\n}\r\n'.encode(encoding))
+    assert generate("a", "--json-schema-file", tmp_path / "schema")[0] == '"né"'
+
+
 def test_a_terminal_gets_no_control_characters(toy_model, generate):
     flags = ["a", "--choices", "\x1b[2J\n"]
     assert generate(*flags)[0] == "\x1b[2J\n"
@@ -112,7 +121,9 @@ def test_control_c_and_a_closed_pipe_end_it_early(toy_model):
         (["a", "--chat", "--suffix", "b"], "--suffix"),
         (["a", "--system", "b"], "--chat"),
         (["a", "--min-confidence", "high"], "high"),
-        (["a", "--grammar", "root ::= \x1b[2J"], "\\x1b"),
+        (["a", "--grammar", "root ::= \x1b[2J"], "1b[2J"),
+        (["a", "--json-schema", "{"], "json-schema"),
+        (["a", "--json-object", "--regex", "b"], "not both"),
         (["a" * 50, "--context", 8], "context of 8"),
         ([os.fsdecode(b"a\xff")], "UTF-8"),
         (["a", "--logit-bias", f"{ID['<nan>']}=100"], "NaN"),

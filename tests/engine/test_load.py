@@ -7,6 +7,7 @@ import random
 import signal
 import socket
 import struct
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,9 +16,9 @@ import toy
 from running import PROGRAM, events, raw_request, read_reply, serving, text_of, wait_until
 from toy import ID
 
-# This would run for minutes, so it holds its slots until its client leaves.
-ENDLESS = {"prompt": "a", "n": 128, "max_tokens": 4000}
-# About 7 MB of events: more than the sockets hold, and less than the server does.
+# This would run for minutes, so it wants slots until its client leaves.
+ENDLESS = {"prompt": "a", "n": 64, "max_tokens": 4000}
+# About 7 MB of events: more than the sockets hold.
 BULKY = {"messages": [{"role": "user", "content": ""}], "max_tokens": 300, "n": 16}
 BULKY |= {"stream": True, "top_logprobs": 20}
 
@@ -37,12 +38,16 @@ def good_request(server, chance, name):
 
 
 def bad_request(server, chance, name):
-    server.refusal(prompt=name, **chance.choice([{"tools": [1]}, {"top_p": 7}, {"grammar": "("}]))
+    huge = {"n": 128, "max_tokens": 1000, "logprobs": 20}
+    server.refusal(
+        prompt=name, **chance.choice([{"tools": [1]}, {"top_p": 7}, {"grammar": "("}, huge])
+    )
     return "refused"
 
 
 def failing_row(server, chance, name):
-    server.refusal(prompt=name, choices=["X"], allowed_token_ids=[ID["Y"]], n=chance.randint(1, 2))
+    cause = chance.choice([{"choices": ["X"], "allowed_token_ids": [ID["Y"]]}, {"regex": "("}])
+    server.refusal(prompt=name, **cause, n=chance.randint(1, 2))
     return "failed"
 
 
@@ -55,7 +60,8 @@ def disconnect(server, chance, name):
 
 
 def leave_at_once(server, chance, name):
-    server.send(prompt=name, max_tokens=900, n=32, stream=chance.random() < 0.5).close()
+    more = {"stream": chance.random() < 0.5, "regex": chance.choice([None, "a{900}"])}
+    server.send(prompt=name, max_tokens=900, n=32, **more).close()
     return "left"
 
 
@@ -91,7 +97,7 @@ def resident_bytes(server):
 
 
 def test_32_clients_lose_no_reply_and_leak_nothing(toy_model):
-    with serving(toy_model, "--slots", 8, "--context", 1024) as server:
+    with serving(toy_model, "--slots", 8, "--context", 1024, "--memory", 800) as server:
         files = open_files(server)
         tally = storm(server, rounds=20)
         assert min(tally.values()) > 20
@@ -100,7 +106,9 @@ def test_32_clients_lose_no_reply_and_leak_nothing(toy_model):
         assert server.outcomes("completed") == tally["completed"]
         assert server.outcomes("disconnected") == tally["left"]
         metrics = server.metrics()
-        assert metrics["drawn_tokens_total"] > 4 * metrics["steps_total"]
+        assert metrics["drawn_tokens_total"] > 2 * metrics["steps_total"]
+        server.wait_for(requests_memory_bytes=0)
+        wait_until(lambda: len(server.descendants()) == 1)
 
         with server.send(**ENDLESS | {"max_tokens": 1000}):
             server.wait_for(slots_busy=8)
@@ -110,7 +118,9 @@ def test_32_clients_lose_no_reply_and_leak_nothing(toy_model):
 
 def test_memory_stays_level(toy_model):
     """The sanitizer misses what is held until the exit and freed then."""
-    with serving(toy_model, "--slots", 8, "--context", 1024, program=PROGRAM) as server:
+    with serving(
+        toy_model, "--slots", 8, "--context", 1024, "--memory", 800, program=PROGRAM
+    ) as server:
         storm(server, rounds=10)
         warm = resident_bytes(server)
         storm(server, rounds=30)
@@ -193,26 +203,30 @@ def test_a_slow_reader_holds_no_slot_and_loses_nothing(toy_model):
 
 
 def test_a_reader_that_never_reads_is_dropped(toy_model):
-    with serving(toy_model, program=PROGRAM) as server, server.send(**BULKY | {"n": 128}):
-        wait_until(lambda: server.outcomes("disconnected") == 1)  # for its unsent bytes
     with serving(toy_model, "--timeout", 2) as server:
         files = open_files(server)
         with server.send(**BULKY) as stuck:
             stuck.recv(1)
             wait_until(lambda: open_files(server) == files)
+        server.wait_for(requests_memory_bytes=0)
 
 
-def test_waiting_for_the_model_is_not_a_timeout(toy_model):
+@pytest.mark.parametrize("stream", [False, True])
+def test_waiting_for_the_model_is_not_a_timeout(toy_model, stream):
+    """After its first token the text is hidden, so the server has nothing to say."""
+    quiet = {"forced_bos_token_id": ID["X"], "logit_bias": {ID["<pre>"]: 100}}
     with (
-        serving(toy_model, "--slots", 1, "--timeout", 2) as server,
-        server.send(**ENDLESS) as first,
+        serving(toy_model, "--timeout", 1) as server,
+        server.send(prompt="a", max_tokens=1500, **quiet, stream=stream) as waiting,
     ):
-        server.wait_for(slots_busy=1)
-        with server.send(prompt="a") as second:
-            with server.connect() as silent:
-                assert silent.recv(1) == b""  # so the timeout has passed
-            first.close()
-            assert read_reply(second)[0] == 200
+        wait_until(lambda: server.metrics()["drawn_tokens_total"] > 1)
+        server.process.send_signal(signal.SIGSTOP)  # as a long step would
+        time.sleep(1.5)
+        server.process.send_signal(signal.SIGCONT)
+        status, text = read_reply(waiting)
+        reply = events(text)[-1] if stream else json.loads(text)
+        assert (status, reply["choices"][0]["finish_reason"]) == (200, "length")
+        assert waiting.recv(1) == b""  # now it is idle, and the timeout is back
 
 
 def test_two_requests_on_one_connection(server):
@@ -228,8 +242,11 @@ def test_sigterm_drains(toy_model):
     with serving(toy_model, "--slots", 1) as server:
         blocker = server.send(**ENDLESS)
         server.wait_for(slots_busy=1)
-        queued = [server.send(prompt="a", max_tokens=50, stream=stream) for stream in [False, True]]
+        asked = {"prompt": "a", "max_tokens": 5, "n": 10, "regex": "[a-z]{99}"}
+        queued = [server.send(**asked, stream=stream) for stream in [False, True]]
         server.wait_for(requests_unfinished=3)
+        for process in server.descendants():  # as Control-C or systemd would
+            os.kill(process, signal.SIGTERM)
         server.process.send_signal(signal.SIGTERM)
         wait_until(lambda: server.http.get("/health").status_code == 503)
         assert server.refusal(503, prompt="a")["code"] == "shutting_down"

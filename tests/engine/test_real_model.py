@@ -2,9 +2,11 @@
 
 import json
 import re
+from typing import Literal
 
 import gguf
 import openai
+import pydantic
 import pytest
 from running import BUILD, PROGRAM, run, serving
 
@@ -88,6 +90,39 @@ def test_json_object(client):
         extra_body={"response_format": {"type": "json_object"}},
     )
     assert json.loads(reply.choices[0].text).keys() == {"city"}
+
+
+class Place(pydantic.BaseModel):
+    """A city, and where it lies."""
+
+    city: str = pydantic.Field(max_length=20)
+    continent: Literal["Europe", "Asia", "Africa"]
+    is_capital: bool
+
+
+PARIS = [{"role": "user", "content": "Describe Paris in JSON."}]
+
+
+def test_openais_parse(client):
+    reply = client.chat.completions.parse(
+        model="any", messages=PARIS, response_format=Place, temperature=0
+    )
+    assert isinstance(reply.choices[0].message.parsed, Place)
+    returned = [*PARIS, reply.choices[0].message, *PARIS]
+    assert client.chat.completions.create(model="any", messages=returned, max_tokens=0).choices
+
+
+def test_langchains_structured_output(client):
+    from langchain_openai import ChatOpenAI
+
+    model = ChatOpenAI(
+        model="any",
+        base_url=str(client.base_url),
+        api_key="none",
+        temperature=0,
+        http_client=openai.DefaultHttpxClient(trust_env=False),
+    )
+    assert isinstance(model.with_structured_output(Place).invoke(PARIS), Place)
 
 
 def test_retries_of_a_line_of_code_all_differ(client):

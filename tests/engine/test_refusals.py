@@ -2,7 +2,7 @@
 
 import pytest
 import schema
-from running import run, serving
+from running import raw_request, read_reply, run, serving
 from toy import ID
 
 CHAT = [{"role": "user", "content": "hello"}]
@@ -30,8 +30,6 @@ def chat(**more):
         ({"prompt": "X" * 1024}, "prompt", "context of 1024"),
         ({"prompt": "€" * 90_000}, "prompt", "past the context of 1024"),
         ({"messages": CHAT * 9000}, "messages", "past the context of 1024"),
-        (text(max_tokens=1024), "max_tokens", "context of 1024"),
-        (chat(max_completion_tokens=10**12), "max_completion_tokens", "context of 1024"),
         (text(n=0), "n", "1 to 128"),
         (text(n=129), "n", "1 to 128"),
         (text(n=1.5), "n", "whole number"),
@@ -39,7 +37,7 @@ def chat(**more):
         (text(best_of=2), "best_of", "not supported"),
         (text(model=5), "model", "string"),
         (text(stream="yes"), "stream", "true or false"),
-        (text(stream_options={"include_obfuscation": True}), "stream_options", "obfuscation"),
+        (text(stream_options={"include_usages": True}), "stream_options", "usages"),
         (text(temperature=2.5), "temperature", "2"),
         (text(temperature="hot"), "temperature", "hot"),
         (text(logit_bias={"1": 101}), "logit_bias", "100"),
@@ -50,13 +48,11 @@ def chat(**more):
         (text(logprobs=21), "logprobs", "0 to 20"),
         (chat(logprobs=2), "logprobs", "true or false"),
         (chat(logprobs=False, top_logprobs=2), "top_logprobs", "logprobs"),
-        (chat(tools=[TOOL]), "tools", "not supported"),
+        (chat(tools=[TOOL]), "tools", "llama-server"),
         (chat(tool_choice="required"), "tool_choice", "not supported"),
         (chat(modalities=["text", "audio"]), "modalities", "not supported"),
         (chat(web_search_options={}), "web_search_options", "not supported"),
-        (chat(store=True), "store", "not supported"),
         (chat(response_format={"type": "json_schema"}), "response_format", "schema"),
-        (chat(response_format={"type": "json_object", "schema": {}}), "response_format", "schema"),
         (chat(response_format={"type": "json_object"}, grammar="x"), "response_format", "grammar"),
         (chat(suffix="x"), "suffix", "/v1/completions"),
         ({"messages": []}, "messages", "at least one"),
@@ -64,21 +60,31 @@ def chat(**more):
         ({"messages": [{"role": "tool", "content": ""}]}, "messages[0].role", "must be"),
         ({"messages": [{"role": "user"}]}, "messages[0].content", "must be"),
         ({"messages": [{"role": "user", "content": [IMAGE]}]}, "messages[0].content", "image_url"),
-        ({"messages": [{**CHAT[0], "tool_calls": [TOOL]}]}, "messages[0].tool_calls", "supported"),
+        (chat(chat_template="{{ x }}"), "chat_template", "llama-server"),
+        (text(images=["AAAA"]), "images", "llama-server"),
+        (
+            {"messages": [{**CHAT[0], "tool_calls": [TOOL]}]},
+            "messages[0].tool_calls",
+            "llama-server",
+        ),
         (text(grammar='root ::= "a'), "grammar", "end of input"),
         (text(grammar="root ::= missing"), "grammar", "missing"),
         (text(grammar='other ::= "a"'), "grammar", "root"),
-        (text(grammar='root ::= root "a"'), "grammar", "left recursion"),
+        (text(grammar='root ::= root "a"'), "grammar", "no text"),
         (text(grammar='root ::= "a"{99999999999}'), "grammar", "repetitions"),
         (text(grammar="root ::= " + "(" * 60_000), "grammar", "256"),
         (text(grammar='root ::= "a"{3, 1}'), "grammar", "backwards"),
         (text(grammar="root ::= . !<[65]>"), "grammar", "<[65]>"),
-        (
-            text(grammar='root ::= "a" x\nx ::= y x "b" | "c"\ny ::= z\nz ::= "d"?'),
-            "grammar",
-            "x can",
-        ),
-        (text(grammar='root ::= ("a"{0,2} | []) (root "b")?'), "grammar", "left recursion"),
+        (text(grammar='root ::= "a"\n\n| "b"'), "grammar", "line 3"),
+        (text(grammar='root ::= "\\q"'), "grammar", "escape"),
+        (text(grammar="root ::= " + "()" * 4000), "grammar", "4000"),
+        (text(grammar=5), "grammar", "string"),
+        (text(regex="(a"), "regex", "unclosed"),
+        (text(regex="a", grammar='root ::= "a"'), "grammar", "regex"),
+        (text(json_schema={"type": "nonesuch"}), "json_schema", "nonesuch"),
+        (text(json_schema={"$ref": "#/nowhere"}), "json_schema", "nowhere"),
+        (text(json_schema={"uniqueItems": True}), "json_schema", "uniqueItems"),
+        (text(json_schema="{}"), "json_schema", "object"),
         (text(grammar="#" * 70_000), "grammar", "65536"),
         (text(suffix="b", echo=True), "echo", "suffix"),
         (text(min_confidence=2), "min_confidence", "0 to 1"),
@@ -171,6 +177,21 @@ def test_api_key(toy_model):
             assert server.http.get("/metrics").status_code == 401
         server.http.headers["Authorization"] = "bearer sesame"
         assert server.post(**text()).status_code == 200
+
+
+def test_only_the_key_gets_a_large_body_read(toy_model):
+    request = raw_request(text(user="u" * 500_000))
+    head, body = request.split(b"\r\n\r\n")
+    with serving(toy_model, "--api-key", "sesame") as server:
+        for line in [b"", b"\r\nAuthorization: Bearer sesamf"]:
+            with server.connect() as connection:
+                connection.sendall(head + line + b"\r\n\r\n")
+                assert connection.recv(100).startswith(b"HTTP/1.1 413")
+        with server.connect() as connection:
+            for piece in [head + b"\r\nauthorization: Bearer ses", b"ame\r\n\r\n" + body]:
+                connection.sendall(piece)
+                server.http.get("/health")  # so that the pieces arrive apart
+            assert read_reply(connection)[0] == 200
 
 
 def test_a_model_without_a_template_or_infill_tokens(bare_model):

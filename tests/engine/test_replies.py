@@ -1,12 +1,16 @@
 """What a good request gets back."""
 
+import ctypes
 import math
 import re
+import subprocess
+from pathlib import Path
 
 import pytest
 import schema
+import toy
 from openai.types import Model
-from running import run, serving, text_of
+from running import CHECKED_PROGRAM, events, raw_request, read_reply, run, serving, text_of
 from toy import ID, TOKENS
 
 CHAT = [{"role": "user", "content": "hello"}]
@@ -34,6 +38,7 @@ def test_a_stream_fits_the_schema_and_adds_up_to_the_whole_reply(server, start):
         parts = [c for chunk in chunks for c in chunk["choices"] if c["index"] == index]
         assert "".join(map(text_of, parts)) == text_of(choice)
         assert [p["finish_reason"] for p in parts] == [None] * (len(parts) - 1) + ["length"]
+        assert text_of(parts[-1]) == ""  # some clients drop what comes with the reason
         key = "content" if "messages" in start else "text_offset"
         assert [e for p in parts for e in p["logprobs"][key]] == choice["logprobs"][key]
         if "messages" in start:
@@ -114,7 +119,7 @@ def test_tokens_that_are_parts_of_a_character(server):
     ]
     scores = server.choice(prompt="ñ", **asked)["logprobs"]
     assert scores["tokens"] == ["bytes:\\xc3", "bytes:\\xa9", '"', "\n"]
-    assert scores["text_offset"] == [1, 2, 2, 3]
+    assert scores["text_offset"] == [1, 1, 2, 3]
     assert server.text(prompt=[0xC3, 65], echo=True, max_tokens=0) == "\ufffdA"
 
 
@@ -151,7 +156,7 @@ def test_parameters_reach_the_sampler(server):
 
 
 def test_every_parameter_is_a_field(server):
-    listed = run("serve", "--help").stdout.decode().partition("\nStages:\n")[2]
+    listed = run("params", "--help").stdout.decode().partition("\nStages:\n")[2]
     names = [flag.replace("-", "_") for flag in re.findall(r"^  --([\w-]+)", listed, re.M)]
     assert len(names) > 50
     for name in names:
@@ -177,8 +182,111 @@ def test_message_forms_that_clients_send(server):
     assert server.text(messages=plain, **asked) == server.text(
         messages=[{"role": "developer", "content": parts}, returned], **idle, **asked
     )
-    named = server.complete(messages=[{**CHAT[0], "name": "Ann"}], max_tokens=1)
-    assert "name" in named["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("more", "name"),
+    [
+        ({"messages": [{**CHAT[0], "name": "Ann"}]}, "name"),
+        (
+            {"messages": [*CHAT, {"role": "assistant", "reasoning_content": "hm"}]},
+            "reasoning_content",
+        ),
+        ({"messages": [*CHAT, {"role": "assistant", "content": None}]}, None),
+        ({"tools": [{"type": "function"}], "tool_choice": "none"}, "tools"),
+        ({"stream_options": {"include_obfuscation": True}}, "include_obfuscation"),
+        ({"store": True}, "store"),
+        ({"reasoning_effort": "low"}, "reasoning_effort"),
+        ({"add_bos_token": False}, "add_bos_token"),
+        ({"truncation_length": 2048}, "truncation_length"),
+        ({"spaces_between_special_tokens": True}, "spaces_between_special_tokens"),
+        ({"negative_prompt": ""}, None),
+    ],
+)
+def test_what_is_not_about_sampling_is_a_warning(server, more, name):
+    asked = {"messages": CHAT, "max_tokens": 8, **FIXED}
+    reply = server.complete(**asked | more)
+    assert reply.get("warnings") == (name and [f"{name} has no effect on this server"])
+    assert text_of(reply["choices"][0]) == server.text(**asked)
+
+
+@pytest.mark.parametrize("name", ["max_tokens", "max_completion_tokens", "n_predict"])
+@pytest.mark.parametrize("count", [25, 10**9, "100000"])
+def test_max_tokens_past_the_context_is_capped(server, name, count):
+    reply = server.complete(prompt="X" * 1000, **{name: count})
+    assert reply["warnings"] == ["max_tokens is capped at 24 by the context of 1024"]
+    assert (reply["usage"]["total_tokens"], reply["choices"][0]["finish_reason"]) == (
+        1024,
+        "length",
+    )
+    assert "warnings" not in server.complete(prompt="X" * 1000, **{name: 24})
+
+
+def test_a_final_assistant_message_is_continued(server):
+    asked = {"max_tokens": 8, **FIXED}
+    messages = [*CHAT, {"role": "assistant", "content": "Well, "}]
+    start = "<|im_start|>user\nhello<|im_end|>\n<|im_start|>assistant\nWell, "
+    assert server.text(messages=messages, **asked) == server.text(prompt=start, **asked)
+    assert server.text(messages=messages, continue_final_message=False, **asked) == server.text(
+        prompt=start + "<|im_end|>\n<|im_start|>assistant\n", **asked
+    )
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_text_offsets_skip_hidden_tokens_and_end_at_a_stop_string(server, stream):
+    def offsets(**asked):
+        reply = server.complete(prompt="ñ", logprobs=0, stream=stream, **asked)
+        parts = [chunk["choices"][0] for chunk in (reply if stream else [reply])]
+        return [offset for part in parts for offset in part["logprobs"]["text_offset"]]
+
+    assert offsets(forced_bos_token_id=ID["<pre>"], logit_bias={ID["X"]: 100}, max_tokens=3) == [
+        1,
+        1,
+        2,
+    ]
+    assert offsets(choices=["AXYBXYZC"], stop="XYZ") == [1, 2, 3, 4, 5, 5, 5]
+
+
+def test_a_stream_over_http_1_0_ends_with_its_connection(server):
+    request = raw_request({"prompt": "a", "stream": True})
+    with server.connect() as connection:
+        connection.sendall(request.replace(b"HTTP/1.1", b"HTTP/1.0\r\nConnection: keep-alive"))
+        assert events(read_reply(connection)[1])[-1]["choices"][0]["finish_reason"] == "length"
+
+
+def test_cors_is_off_unless_an_origin_is_named(server, toy_model):
+    page = {"Origin": "http://localhost:5173"}
+    preflight = page | {"Access-Control-Request-Headers": "authorization,content-type"}
+    assert "Access-Control-Allow-Origin" not in server.http.get("/health", headers=page).headers
+    origins = ["--cors", "http://localhost:1," + page["Origin"]]
+    with serving(toy_model, *origins, "--api-key", "k") as named:
+        reply = named.http.options("/v1/completions", headers=preflight)
+        assert reply.status_code == 204
+        assert reply.headers["Access-Control-Allow-Headers"] == "authorization,content-type"
+        for key, stream, status in [("k", False, 200), ("k", True, 200), ("x", False, 401)]:
+            headers = page | {"Authorization": f"Bearer {key}"}
+            body = {"prompt": "a", "stream": stream}
+            reply = named.http.post("/v1/completions", json=body, headers=headers)
+            assert (reply.status_code, reply.headers["Vary"]) == (status, "Origin")
+            assert reply.headers["Access-Control-Allow-Origin"] == page["Origin"]
+        other = named.http.options("/v1/completions", headers={"Origin": "http://localhost:2"})
+        assert "Access-Control-Allow-Origin" not in other.headers
+    with serving(toy_model, "--cors", "*") as anyone:
+        assert (
+            anyone.http.get("/health", headers=page).headers["Access-Control-Allow-Origin"] == "*"
+        )
+
+
+def test_start_up_warns_of_a_slow_libllama_and_of_a_template_that_thinks(server, tmp_path):
+    with serving(toy.write(tmp_path / "m.gguf", template=toy.CHATML + "<think>")) as thinker:
+        assert re.search("<think>.*llama-server", thinker.log.read_text())
+    assert "<think>" not in server.log.read_text()
+
+    linked = subprocess.run(["ldd", CHECKED_PROGRAM], capture_output=True, text=True, check=True)
+    kernels = re.search(r"=> (\S*libggml-cpu\S*)", linked.stdout)
+    if not kernels or "avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this needs AVX2, and a libllama with one CPU back end")
+    assert ("lacks AVX2" in server.log.read_text()) != ctypes.CDLL(kernels[1]).ggml_cpu_has_avx2()
 
 
 def test_a_shared_beginning_is_decoded_once(server):

@@ -45,6 +45,20 @@ def test_a_prompt_that_spells_the_start_token_gets_one(server):
         assert scores["tokens"] == ["<|endoftext|>", " t"]
 
 
+def test_text_offsets_are_those_of_the_text_as_it_was_sent(server):
+    choice = server.choice(prompt="t e<suf>X", echo=True, logprobs=0, **TWO_WORDS)
+    tokens = ["<|endoftext|>", " t", " e", "<suf>", " ", "X", " t", " t"]
+    assert (choice["text"], choice["logprobs"]["tokens"]) == ("t e<suf>X t t", tokens)
+    assert choice["logprobs"]["text_offset"] == [0, 0, 1, 3, 8, 8, 9, 11]
+
+
+def test_a_continued_or_constrained_reply_keeps_its_space(server):
+    assert (
+        server.text(messages=[*CHAT, {"role": "assistant", "content": "X"}], **TWO_WORDS) == " t t"
+    )
+    assert server.text(messages=CHAT, regex=" t") == server.text(prompt="", regex=" t") == " t"
+
+
 def test_the_unknown_token_is_hidden(server):
     assert server.text(prompt="a", logit_bias={ID["<mid>"]: 100}) == ""
 
