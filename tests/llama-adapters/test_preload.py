@@ -289,6 +289,16 @@ def test_what_it_lacks_is_left_to_stock_and_logged_once(toy, settings, reason):
     assert ONLY_THE_DRAW in line
 
 
+def test_dry_that_is_left_to_stock_has_its_breakers(toy):
+    stock, ours = toy
+    body = NO_CUTS | {"prompt": "1:23 1:2", "temperature": 9, "n_probs": 1000, "dry_multiplier": 9}
+    body |= {"samplers": ["temperature", "dry"]}
+    [(_, expected)], [(_, found)] = steps(stock, **body), steps(ours, **body)
+    [(_, unbroken)] = steps(stock, **body, dry_sequence_breakers=["#"])
+    assert found[ord("3")] == pytest.approx(expected[ord("3")], 1e-3)
+    assert unbroken[ord("3")] < expected[ord("3")] / 100
+
+
 def test_back_end_sampling_gives_way(toy_model, toy):
     with our_server(toy_model, "--backend-sampling") as server:
         assert tokens_of(server, seed=1) == tokens_of(toy[1], seed=1)

@@ -79,7 +79,7 @@ def main() -> None:
     parser.add_argument("build", type=Path, help="the folder with the preload and the timer")
     parser.add_argument("llama", type=Path, help="llama.cpp's prefix or checkout")
     parser.add_argument("model", type=Path, help="a real model")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--settings", type=int, help="time only the first so many")
     parser.add_argument("--only", choices=["real", "quick"], help="time only this model")

@@ -14,6 +14,7 @@ void common_sampler_accept(struct common_sampler *common, llama_token token,
 
 static __typeof__(common_sampler_sample) *next_sample;
 static __typeof__(common_sampler_accept) *next_accept;
+static __typeof__(common_sampler_get_candidates) *next_get_candidates;
 static FILE *output;
 static long long sampling;
 
@@ -26,6 +27,7 @@ static long long now(void) {
 __attribute__((constructor)) static void start(void) {
     *(void **)&next_sample = dlsym(RTLD_NEXT, COMMON_SAMPLE);
     *(void **)&next_accept = dlsym(RTLD_NEXT, COMMON_ACCEPT);
+    *(void **)&next_get_candidates = dlsym(RTLD_NEXT, COMMON_GET_CANDIDATES);
     const char *path = getenv("TIMER_OUTPUT");
     if (!path || !(output = fopen(path, "w"))) abort();
 }
@@ -35,7 +37,7 @@ EXPORT llama_token common_sampler_sample(struct common_sampler *common, struct l
     llama_synchronize(llama); /* to wait for the model is not sampling */
     long long began = now();
     llama_token token = next_sample(common, llama, index, grammar_first);
-    sampling = now() - began;
+    sampling += now() - began;
     return token;
 }
 
@@ -46,4 +48,14 @@ EXPORT void common_sampler_accept(struct common_sampler *common, llama_token tok
     if (!is_generated) return;
     fprintf(output, "%lld\n", sampling + now() - began);
     fflush(output);
+    sampling = 0;
+}
+
+/* This follows the accept, so its time goes to the next token. */
+EXPORT llama_token_data_array *common_sampler_get_candidates(struct common_sampler *common,
+                                                             bool sort) {
+    long long began = now();
+    llama_token_data_array *candidates = next_get_candidates(common, sort);
+    sampling += now() - began;
+    return candidates;
 }

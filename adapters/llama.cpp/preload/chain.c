@@ -102,13 +102,14 @@ static const struct llama_sampler *first_unknown(struct llama_sampler *chain,
     return NULL;
 }
 
-static void take_over(struct llama_sampler *chain, request *noted,
+/* False if llama.cpp's own samplers have stayed, all or some. */
+static bool take_over(struct llama_sampler *chain, request *noted,
                       const struct llama_model *model) {
     tokdraw_error error = {TOKDRAW_NO_MEMORY, "out of memory"};
     const tokdraw_vocab *vocab = vocab_of(model, &error);
     if (!vocab) {
         log_once(GGML_LOG_LEVEL_WARN, "sampling is left to llama.cpp: %s", error.message);
-        return;
+        return false;
     }
     int32_t last = llama_sampler_chain_n(chain) - 1;
     const struct llama_sampler *unknown = first_unknown(chain, noted);
@@ -120,31 +121,42 @@ static void take_over(struct llama_sampler *chain, request *noted,
     if (last < 0 || llama_sampler_chain_get(chain, last) != noted->draw_sampler)
         noted->whole.obstacle = noted->draw.obstacle = "a draw that tokdraw lacks";
 
-    int32_t first = 0;
     struct llama_sampler *ours = compile(&noted->whole, vocab, model);
-    if (!ours) {
-        first = last;
+    bool is_whole = ours != NULL;
+    if (!is_whole) {
         ours = compile(&noted->draw, vocab, model);
         log_once(GGML_LOG_LEVEL_WARN, "with %s, %s", (ours ? noted->whole : noted->draw).obstacle,
                  ours ? "llama.cpp runs its own samplers and tokdraw only the draw"
                       : "sampling is left to llama.cpp");
     }
-    if (!ours) return;
-    for (int32_t i = last; i >= first; i--)
+    if (!ours) return false;
+    for (int32_t i = last; i >= (is_whole ? 0 : last); i--)
         llama_sampler_free(llama_sampler_chain_remove(chain, i));
     llama_sampler_chain_add(chain, ours);
+    return is_whole;
+}
+
+/* NULL if the chain has turned out to need the breakers that were withheld. */
+static struct common_sampler *build(const struct llama_model *model,
+                                    struct common_params_sampling *params,
+                                    bool withholds_breakers) {
+    const stock_calls *calls = stock();
+    /* llama.cpp throws through this frame for a bad grammar. */
+    request noted __attribute__((cleanup(request_free)));
+    request_begin(&noted, withholds_breakers);
+    struct common_sampler *common = calls->common_sampler_init(model, params);
+    request_end();
+    if (!common || take_over(calls->common_sampler_get(common), &noted, model) ||
+        !noted.lacks_breakers)
+        return common;
+    calls->common_sampler_free(common);
+    return NULL;
 }
 
 EXPORT struct common_sampler *common_sampler_init(const struct llama_model *model,
                                                   struct common_params_sampling *params) {
-    const stock_calls *calls = stock();
-    /* llama.cpp throws through this frame for a bad grammar. */
-    request noted __attribute__((cleanup(request_free)));
-    request_begin(&noted);
-    struct common_sampler *common = calls->common_sampler_init(model, params);
-    request_end();
-    if (common) take_over(calls->common_sampler_get(common), &noted, model);
-    return common;
+    struct common_sampler *common = build(model, params, true);
+    return common ? common : build(model, params, false);
 }
 
 EXPORT uint32_t llama_sampler_get_seed(const struct llama_sampler *smpl) {

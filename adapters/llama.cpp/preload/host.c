@@ -105,6 +105,7 @@ static void find_calls(void) {
     find(common, COMMON_SAMPLE, &calls.common_sampler_sample);
     find(common, COMMON_GET_CANDIDATES, &calls.common_sampler_get_candidates);
     find(common, "_Z18common_sampler_getPK14common_sampler", &calls.common_sampler_get);
+    find(common, "_Z19common_sampler_freeP14common_sampler", &calls.common_sampler_free);
     find(common, "_Z15common_log_mainv", &calls.common_log_main);
     find(common, "_Z14common_log_addP10common_log14ggml_log_levelPKcz", &calls.common_log_add);
     extras_load();

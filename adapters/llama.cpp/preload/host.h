@@ -67,6 +67,7 @@ typedef struct stock_calls {
     FIELD(common_sampler_get_candidates)
 #undef FIELD
     struct llama_sampler *(*common_sampler_get)(const struct common_sampler *common);
+    void (*common_sampler_free)(struct common_sampler *common);
     void *(*common_log_main)(void);
     void (*common_log_add)(void *log, enum ggml_log_level level, const char *format, ...);
 } stock_calls;

@@ -13,8 +13,8 @@ static void check(translation *into, tokdraw_status status) {
     if (status != TOKDRAW_OK) into->obstacle = REFUSED_VALUE;
 }
 
-void request_begin(request *noted) {
-    *noted = (request){0};
+void request_begin(request *noted, bool withholds_breakers) {
+    *noted = (request){.withholds_breakers = withholds_breakers};
     noted->whole.params = extras_params(&noted->whole.error);
     noted->draw.params = extras_params(&noted->draw.error);
     current = noted;
@@ -121,10 +121,12 @@ EXPORT struct llama_sampler *
 llama_sampler_init_dry(const struct llama_vocab *vocab, N_CTX_TRAIN(int32_t) float dry_multiplier,
                        float dry_base, int32_t dry_allowed_length, int32_t dry_penalty_last_n,
                        const char **seq_breakers, size_t num_breakers) {
+    bool withholds = current && current->withholds_breakers;
     struct llama_sampler *sampler = stock()->llama_sampler_init_dry(
         vocab, N_CTX_TRAIN() dry_multiplier, dry_base, dry_allowed_length, dry_penalty_last_n,
-        seq_breakers, num_breakers);
+        seq_breakers, withholds ? 0 : num_breakers);
     if (!note(sampler, DRY)) return sampler;
+    current->lacks_breakers = withholds && num_breakers;
 #if DRY_TAKES_N_CTX_TRAIN
     if (dry_penalty_last_n == -1) dry_penalty_last_n = n_ctx_train;
 #endif

@@ -30,10 +30,13 @@ typedef struct request {
     bool has_one_left;    /* a stage has made the rest idle */
     bool has_top_n_sigma; /* which marks tokens as dead and leaves them in llama.cpp's array */
     bool has_min_keep;
+    /* llama.cpp searches the vocabulary for DRY's breakers, and every slot waits. So they are kept
+     * from it unless its own samplers are to stay. */
+    bool withholds_breakers, lacks_breakers;
 } request;
 
 /* Between these calls, this thread's llama_sampler_init_* calls are noted in `noted`. */
-void request_begin(request *noted);
+void request_begin(request *noted, bool withholds_breakers);
 void request_end(void);
 
 void request_free(request *noted);
