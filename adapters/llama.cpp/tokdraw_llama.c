@@ -115,6 +115,7 @@ typedef struct adapter {
     bool is_ending;               /* the reply has finished or failed, and had no end token yet */
     tokdraw_result drawn;         /* the last selection; not TOKDRAW_OK if that was no draw */
     tokdraw_error failure;
+    bool is_alone; /* the preload's */
     /* Made at the first need, since a server clones a sampler at every step and draws from few. */
     tokdraw_context *context;
     float *row, *probs;
@@ -437,6 +438,16 @@ llama_token tkd_llama_select(struct llama_sampler *sampler, tokdraw_context *con
                              const float *row) {
     assert(tkd_llama_is_sampler(sampler));
     return select_token(sampler->ctx, context, row, (tokdraw_request){0});
+}
+
+size_t tkd_llama_columns(const struct llama_sampler *sampler) {
+    assert(tkd_llama_is_sampler(sampler));
+    return ((const adapter *)sampler->ctx)->columns;
+}
+
+bool *tkd_llama_is_alone(struct llama_sampler *sampler) {
+    assert(tkd_llama_is_sampler(sampler));
+    return &((adapter *)sampler->ctx)->is_alone;
 }
 
 void tkd_llama_set_choice(struct llama_sampler *sampler, uint32_t choice_index) {

@@ -67,6 +67,11 @@ llama_token tkd_llama_select(struct llama_sampler *sampler, tokdraw_context *con
 bool tkd_llama_list_kept(struct llama_sampler *sampler, tokdraw_context *context, const float *row,
                          llama_token_data_array *kept);
 
+size_t tkd_llama_columns(const struct llama_sampler *sampler);
+
+/* A flag of the caller's, false at first, that clones keep. */
+bool *tkd_llama_is_alone(struct llama_sampler *sampler);
+
 /* Each choice index has noise of its own. */
 void tkd_llama_set_choice(struct llama_sampler *sampler, uint32_t choice_index);
 

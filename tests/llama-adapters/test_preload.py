@@ -66,7 +66,13 @@ def ids_of(server, text):
 
 def steps(server, **body):
     """Each token drawn, with the distribution that it was drawn from."""
-    body = {"n_predict": 1, "n_probs": 400, "post_sampling_probs": True, "id_slot": 0} | body
+    body = {
+        "n_predict": 1,
+        "n_probs": 400,
+        "post_sampling_probs": True,
+        "id_slot": 0,
+        "seed": 1,
+    } | body
     return [
         (step["id"], {each["id"]: each["prob"] for each in step["top_probs"]})
         for step in server.complete(**body)["completion_probabilities"]
@@ -292,7 +298,8 @@ def test_what_it_lacks_is_left_to_stock_and_logged_once(toy, settings, reason):
 def test_dry_that_is_left_to_stock_has_its_breakers(toy):
     stock, ours = toy
     body = NO_CUTS | {"prompt": "1:23 1:2", "temperature": 9, "n_probs": 1000, "dry_multiplier": 9}
-    body |= {"samplers": ["temperature", "dry"]}
+    not_text = [[byte, False] for byte in range(128, 256)]
+    body |= {"samplers": ["temperature", "dry"], "logit_bias": not_text}
     [(_, expected)], [(_, found)] = steps(stock, **body), steps(ours, **body)
     [(_, unbroken)] = steps(stock, **body, dry_sequence_breakers=["#"])
     assert found[ord("3")] == pytest.approx(expected[ord("3")], 1e-3)
@@ -428,6 +435,23 @@ def test_a_stop_rule_ends_the_reply_but_not_inside_a_grammar(toy_model):
             assert reply["content"] in ("yes", "no") and reply["stop_type"] == "eos"
     with our_server(toy_model, TOKDRAW_PARAMS=f'{{"stop_token_ids": [{ord("1")}]}}') as server:
         assert server.complete(**LONG, grammar='root ::= "123" "4"*')["content"] == "123"
+
+
+def test_loops_bad_words_and_decay_apply_and_a_rewind_is_refused(toy_model):
+    loops = {"max_pattern_size": 2, "min_count": 5}
+    params = {"repetition_detection": loops, "bad_words": ["QR"]}
+    with our_server(toy_model, TOKDRAW_PARAMS=json.dumps(params)) as server:
+        reply = server.complete(**LONG, logit_bias=[["Q", 500]])
+        assert (reply["content"], reply["stop_type"]) == ("QQQQQ", "eos")
+        reply = server.complete(**A_OR_B | {"logit_bias": [["Q", 500], ["R", 500]]}, seed=1)
+        assert "QQ" in reply["content"] and "QR" not in reply["content"]
+    params = {"top_p_decay": 0.1, "top_p_min": 0.01}
+    with our_server(toy_model, TOKDRAW_PARAMS=json.dumps(params)) as server:
+        for top_p in (0.99, 1):
+            drawn = steps(server, **LONG | {"n_predict": 4}, top_p=top_p)
+            assert len(drawn[0][1]) > 5 and len(drawn[-1][1]) == 1
+    done = cli(toy_model, TOKDRAW_PARAMS='{"banned_strings": ["abc"]}')
+    assert done.returncode == 1 and "banned_strings" in done.stderr
 
 
 def test_a_step_that_fails_ends_the_reply_and_is_logged(toy_model):

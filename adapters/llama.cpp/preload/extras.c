@@ -103,11 +103,14 @@ tokdraw_status extras_set_order(tokdraw_params *params, const char *const *stage
     tkd_buffer merged = {0};
     tkd_put(&merged, "[");
     size_t next = 0;
+    bool has_top_p = false;
     for (size_t i = 0; i < count; i++) {
         size_t place = index_in(order, tkd_span_of(stages[i]));
         if (has_order && place < order->count) add_extra_stages(&merged, order, &next, place);
         tkd_json_name(&merged, NULL, stages[i]);
+        has_top_p |= !strcmp(stages[i], "top_p");
     }
+    if (!has_top_p) tkd_json_name(&merged, NULL, "top_p"); /* top_p_decay turns it on */
     add_extra_stages(&merged, order, &next, order->count);
     tokdraw_status status = TOKDRAW_NO_MEMORY;
     if (tkd_put(&merged, "]"))

@@ -6,7 +6,10 @@
  *
  * We keep all of that logic and spare it the copy. It first asks whether a GPU back end has already
  * cut the row, and we answer with one placeholder. When our chain is applied to the placeholder, we
- * read the real row. Any other sampler gets the real candidates, which we then write ourselves. */
+ * read the real row. Any other sampler gets the real candidates, which we then write ourselves.
+ *
+ * Most requests have no sampler but the chain. Once a step has shown that, the later ones leave out
+ * common_sampler_sample: its code is cold after a decode, and takes a tenth of the time. */
 #include "host.h"
 
 #include <math.h>
@@ -27,6 +30,8 @@ typedef struct step {
     struct llama_sampler *chain, *ours;
     uint32_t draws;
     bool offers_placeholder;
+    bool saw_other_sampler;
+    llama_token_data drawn;
     bool lacks_kept; /* the candidates hold only the token */
 } step;
 
@@ -43,10 +48,6 @@ static void free_step(void *state) {
 
 __attribute__((constructor)) static void make_key(void) {
     pthread_key_create(&at_thread_exit, free_step);
-}
-
-static size_t columns_of(const struct llama_context *llama) {
-    return (size_t)llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(llama)));
 }
 
 /* NULL if memory is short. The room's pages cost nothing until they are written. */
@@ -71,31 +72,57 @@ static struct llama_sampler *last_if_ours(struct llama_sampler *chain) {
     return tkd_llama_is_sampler(last) ? last : NULL;
 }
 
+static const float *row_of(const step *self) {
+    const float *row = llama_get_logits_ith(self->llama, self->index);
+    if (!row) GGML_ABORT("output %d has no logits", self->index); /* as llama.cpp does here */
+    return row;
+}
+
+static llama_token draw_in_place(step *self, llama_token_data_array *candidates) {
+    llama_token token = tkd_llama_select(self->ours, self->context, row_of(self));
+    self->drawn = (llama_token_data){.id = token, .p = 1};
+    self->lacks_kept = true;
+    *candidates = (llama_token_data_array){&self->drawn, 1, 0, true};
+    return token;
+}
+
 static void stop_running(step **self) {
     (void)self;
     running = NULL;
+}
+
+static llama_token draw_through_llama(step *self, struct common_sampler *common,
+                                      bool grammar_first) {
+    self->draws = 0;
+    self->saw_other_sampler = false;
+    self->offers_placeholder = llama_sampler_chain_n(self->chain) == 1;
+    step *until_return __attribute__((cleanup(stop_running))) = self; /* a grammar may throw */
+    running = until_return;
+    llama_token token =
+        stock()->common_sampler_sample(common, self->llama, self->index, grammar_first);
+    *tkd_llama_is_alone(self->ours) =
+        self->offers_placeholder && self->draws == 1 && !self->saw_other_sampler;
+    return token;
 }
 
 EXPORT llama_token common_sampler_sample(struct common_sampler *common, struct llama_context *llama,
                                          int index, bool grammar_first) {
     const stock_calls *calls = stock();
     struct llama_sampler *chain = calls->common_sampler_get(common), *ours = last_if_ours(chain);
-    step *self __attribute__((cleanup(stop_running))) = step_for(columns_of(llama));
-    if (self && ours) {
-        self->common = common;
-        self->llama = llama;
-        self->index = index;
-        self->chain = chain;
-        self->ours = ours;
-        self->draws = 0;
-        self->offers_placeholder = llama_sampler_chain_n(chain) == 1;
-        running = self;
-    }
-    llama_token token = calls->common_sampler_sample(common, llama, index, grammar_first);
-    tokdraw_error error;
-    if (ours && tokdraw_llama_sampler_status(ours, &error) != TOKDRAW_OK)
-        log_once(GGML_LOG_LEVEL_ERROR, "a reply is ended early: %s",
-                 tokdraw_status_name(error.code));
+    step *self = ours ? step_for(tkd_llama_columns(ours)) : NULL;
+    if (!self) return calls->common_sampler_sample(common, llama, index, grammar_first);
+    self->common = common;
+    self->llama = llama;
+    self->index = index;
+    self->chain = chain;
+    self->ours = ours;
+    llama_token token =
+        *tkd_llama_is_alone(ours)
+            ? draw_in_place(self, calls->common_sampler_get_candidates(common, false))
+            : draw_through_llama(self, common, grammar_first);
+    tokdraw_status status = tokdraw_llama_sampler_status(ours, NULL);
+    if (status != TOKDRAW_OK)
+        log_once(GGML_LOG_LEVEL_ERROR, "a reply is ended early: %s", tokdraw_status_name(status));
     return token;
 }
 
@@ -129,15 +156,9 @@ EXPORT uint32_t llama_get_sampled_logits_count_ith(struct llama_context *ctx, in
     return offers_placeholder() ? 1 : stock()->llama_get_sampled_logits_count_ith(ctx, i);
 }
 
-static const float *row_of(const step *self) {
-    const float *row = llama_get_logits_ith(self->llama, self->index);
-    if (!row) GGML_ABORT("output %d has no logits", self->index); /* as llama.cpp does here */
-    return row;
-}
-
 static void fill_candidates(step *self, llama_token_data_array *candidates) {
     const float *row = row_of(self);
-    size_t columns = columns_of(self->llama);
+    size_t columns = tkd_llama_columns(self->ours);
     for (size_t id = 0; id < columns; id++)
         self->room[id] = (llama_token_data){.id = (llama_token)id, .logit = row[id]};
     *candidates = (llama_token_data_array){self->room, columns, -1, false};
@@ -157,16 +178,17 @@ EXPORT void llama_sampler_apply(struct llama_sampler *smpl, llama_token_data_arr
         /* llama.cpp's second draw is independent of the one that the grammar refused. With the
          * same noise, tokens that were outside the first cut would win too often. */
         tkd_llama_set_choice(self->ours, self->draws++);
-        self->lacks_kept = is_placeholder(cur_p);
-        if (self->lacks_kept) {
-            llama_token token = tkd_llama_select(self->ours, self->context, row_of(self));
-            cur_p->data[0] = (llama_token_data){.id = token, .p = 1};
-            cur_p->selected = 0;
+        self->lacks_kept = false;
+        if (is_placeholder(cur_p)) {
+            draw_in_place(self, cur_p);
             return;
         }
-    } else if (self && smpl && is_placeholder(cur_p)) {
-        if (is_idle_budget(smpl, cur_p)) return;
-        fill_candidates(self, cur_p);
+    } else if (self && smpl) {
+        self->saw_other_sampler = true;
+        if (is_placeholder(cur_p)) {
+            if (is_idle_budget(smpl, cur_p)) return;
+            fill_candidates(self, cur_p);
+        }
     }
     stock()->llama_sampler_apply(smpl, cur_p);
 }
