@@ -109,6 +109,7 @@ static int run(const cli_args *args) {
     tkd_arena_init(&arena);
     tokdraw_params *params = tokdraw_params_new(cli_value(args, "dialect"), &error);
     bool ok = params != NULL;
+    if (ok) tokdraw_params_declare(params, UINT32_MAX); /* it reports for any engine */
     for (size_t i = 0; ok && i < args->operand_count; i++)
         ok = preset_load(args->operands[i], params, &error);
     ok = ok && cli_apply_params(args, params, &error) &&

@@ -30,6 +30,7 @@ typedef struct run_request {
     logits_table logits; /* guided already */
     logits_table draft_probs;
     size_t vocab_size, steps;
+    size_t healed; /* tokens that were taken off the prompt */
     bool wants_probs;
     tokdraw_sampler *sampler;
     tokdraw_sequence *sequence; /* has accepted `output` */

@@ -2,6 +2,7 @@
 #include "cli/run.h"
 
 #include "cli/args.h"
+#include "cli/draw.h"
 #include "formats/readers.h"
 #include "text/utf8.h"
 
@@ -125,6 +126,9 @@ static bool read_sampler(const cli_args *args, run_request *job, tokdraw_error *
     tokdraw_params *params =
         tokdraw_params_new(dialect || !args ? dialect : cli_value(args, "dialect"), error);
     tokdraw_vocab *vocab = NULL;
+    if (params)
+        tokdraw_params_declare(params,
+                               TOKDRAW_CAN_HEAL | TOKDRAW_CAN_BACKTRACK | TOKDRAW_CAN_SEARCH_BEAMS);
     if (params && add_settings(args, job, params, error))
         vocab = vocab_from_json(job->vocab_size, tkd_get(&job->fields, "vocab"), &job->fields,
                                 &job->arena, error);
@@ -139,7 +143,8 @@ static bool read_history(run_request *job, tokdraw_error *error) {
     size_t count;
     if (!field_ids(&job->fields, "prompt", &job->arena, &ids, &count, error)) return false;
     job->sequence = tokdraw_sequence_new(job->sampler, ids, count, error);
-    if (!job->sequence) return FAIL_IN(error, "prompt");
+    if (!job->sequence || tokdraw_sequence_heal(job->sequence, &job->healed, error))
+        return FAIL_IN(error, "prompt");
     if (!field_ids(&job->fields, "output", &job->arena, &ids, &count, error)) return false;
     for (size_t i = 0, unused = 0; i < count; i++) {
         tokdraw_status status = tokdraw_accept(job->sequence, ids[i], NULL, error);
@@ -148,7 +153,8 @@ static bool read_history(run_request *job, tokdraw_error *error) {
             snprintf(job->warning, sizeof job->warning,
                      "output: the sequence finished before its last %zu ids", ++unused);
     }
-    return true;
+    tokdraw_sequence_info info = draw_info(job->sequence);
+    return !info.must_backtrack || FAIL_INPUT(error, "output: it ends in one of banned_strings");
 }
 
 static bool guide(tokdraw_context *context, const logits_table *uncond, const tkd_value *given,

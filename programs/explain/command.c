@@ -71,6 +71,13 @@ static bool show(explainer *self, const explain_subject *subject, tokdraw_error 
     return done;
 }
 
+/* One step never has to go back, so banned_strings can always be shown. */
+static tokdraw_sampler *compile(tokdraw_params *params, uint32_t abilities,
+                                const tokdraw_vocab *vocab, tokdraw_error *error) {
+    if (params) tokdraw_params_declare(params, abilities | TOKDRAW_CAN_BACKTRACK);
+    return cli_compile(params, vocab, error);
+}
+
 /* A bad row fails alone. */
 static int explain_file(explainer *self, const cli_args *args) {
     tokdraw_error error;
@@ -81,7 +88,7 @@ static int explain_file(explainer *self, const cli_args *args) {
     }
     cli_input input;
     bool ready = cli_input_open(args, &input, &error) &&
-                 (self->sampler = cli_compile(cli_params(args, &error), input.file.vocab, &error));
+                 (self->sampler = compile(cli_params(args, &error), 0, input.file.vocab, &error));
     int status = ready ? CLI_SUCCESS : cli_fail(&error);
     for (size_t row = input.first_row; ready && row < input.end_row && cli_flush(); row++) {
         explain_subject subject = {input.file.logits, row, input.file.vocab,
@@ -98,13 +105,20 @@ static bool load_and_show(explainer *self, const cli_args *args, tokdraw_error *
     if (!model) return false;
     chat_message message = {"user", tkd_span_of(cli_operand(args, 0))};
     prompt start = {0};
-    self->sampler = cli_compile(options_params(args, model, 0, error), model->vocab, error);
+    self->sampler =
+        compile(options_params(args, model, 0, error), TOKDRAW_CAN_HEAL, model->vocab, error);
     bool done = self->sampler && (cli_flag(args, "chat") || cli_flag(args, "chat-template")
                                       ? prompt_from_chat(model, cli_value(args, "chat-template"),
                                                          &message, 1, false, &start, error)
                                       : prompt_from_text(model, message.content, &start, error));
+    size_t healed = 0;
+    tokdraw_sequence *trial =
+        done ? tokdraw_sequence_new(self->sampler, start.tokens.ids, start.tokens.count, error)
+             : NULL;
+    done = trial && tokdraw_sequence_heal(trial, &healed, error) == TOKDRAW_OK;
+    tokdraw_sequence_free(trial);
     const float *logits =
-        done ? model_feed(model, start.tokens.ids, start.tokens.count, error) : NULL;
+        done ? model_feed(model, start.tokens.ids, start.tokens.count - healed, error) : NULL;
     logits_table row = {(void *)logits, TOKDRAW_F32, 1, model->vocab_size};
     recorded_prompt given = {message.content, start.tokens.ids, start.tokens.count};
     done = logits && show(self, &(explain_subject){row, 0, model->vocab, given}, error);

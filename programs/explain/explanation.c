@@ -131,7 +131,8 @@ static bool draw_traced(tokdraw_context *context, const tokdraw_sampler *sampler
     tokdraw_request request = {
         .sequence = sequence, .row = subject->row, .trace = record_step, .trace_data = trace};
     tokdraw_result result = {0};
-    bool drawn = draw_one(context, &subject->logits, &request, &result, error);
+    bool drawn = tokdraw_sequence_heal(sequence, &(size_t){0}, error) == TOKDRAW_OK &&
+                 draw_one(context, &subject->logits, &request, &result, error);
     trace->out->seed = draw_info(sequence).seed;
     trace->out->drawn = result.token;
     tokdraw_sequence_free(sequence);
