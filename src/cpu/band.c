@@ -13,19 +13,11 @@ void tkd_band_start(tkd_band *band, float best) {
 
 tkd_logits tkd_band_pack(tkd_band *band, float floor) {
     tkd_row *row = band->row;
-    tkd_window window = tkd_at_least(floor);
     if (band->packed_floor < floor) {
-        band->packed_count =
-            row->kernels->inside(band->packed, band->packed_count, window, band->packed);
+        band->packed_count = row->kernels->inside(band->packed, band->packed_count,
+                                                  tkd_at_least(floor), band->packed);
     } else if (band->packed_floor != floor) {
-        tkd_groups found = tkd_row_find(row, floor);
-        size_t count = 0;
-        for (size_t i = 0; i < found.count; i++) {
-            if (i + 4 < found.count) tkd_row_prefetch(row, tkd_group_at(row, found, i + 4));
-            count += row->kernels->inside(tkd_row_open(row, tkd_group_at(row, found, i)), TKD_GROUP,
-                                          window, band->packed + count);
-        }
-        band->packed_count = count;
+        band->packed_count = tkd_row_pack(row, floor, band->packed);
     }
     band->packed_floor = floor;
     return (tkd_logits){band->packed, band->packed_count};
@@ -67,8 +59,8 @@ static tkd_logits survivors(tkd_band *band) {
 }
 
 tkd_scale tkd_band_scale(tkd_band *band) {
-    /* Of the cuts that can wait, only typical may move the best token. */
-    if (band->deferred.stage == TKD_STAGE_TYPICAL_P) tkd_band_settle(band);
+    if (!tkd_defers_tail(band))
+        tkd_band_settle(band); /* which may move the best token or the divisor */
     return band->scale;
 }
 
@@ -83,23 +75,6 @@ tkd_totals tkd_band_weigh(tkd_band *band, tkd_scale scale) {
     tkd_band_settle(band);
     tkd_logits logits = tkd_band_view(band, tkd_band_floor(band));
     return band->row->kernels->weigh(logits.values, logits.count, &scale);
-}
-
-bool tkd_band_bracket(tkd_band *band, tkd_totals *light, tkd_totals *heavy) {
-    tkd_band_settle(band);
-    if (!band->may_estimate || !tkd_allows_estimates(band->scale)) return false;
-    tkd_logits logits = tkd_band_view(band, tkd_band_floor(band));
-    if (logits.count <= TKD_GROUP) return false; /* weighing so few is as quick */
-    tkd_estimate sums =
-        band->row->kernels->estimate_moment(logits.values, logits.count, tkd_slope_of(band->scale));
-    /* Each weight is rounded by less than 1. */
-    double under = TKD_UNIT * (1 - TKD_ESTIMATE_ERROR), over = TKD_UNIT * (1 + TKD_ESTIMATE_ERROR);
-    double rounding = (double)logits.count;
-    *light = (tkd_totals){(uint64_t)(sums.mass * under - rounding),
-                          (uint64_t)(sums.other * over + rounding)};
-    *heavy = (tkd_totals){(uint64_t)(sums.mass * over + rounding),
-                          (uint64_t)tkd_max(sums.other * under - rounding, 0)};
-    return true;
 }
 
 tkd_spread tkd_band_spread(tkd_band *band, double per_depth) {
@@ -191,10 +166,8 @@ static void ban_lost_ties(tkd_band *band, tkd_edge edge) {
 }
 
 void tkd_band_keep(tkd_band *band, tkd_edge edge) {
-    /* Raising the floor commutes with a deferred top-p cut, so that may go on waiting. */
-    if (edge.token != TKD_ALL_TIES || band->deferred.stage != TKD_STAGE_TOP_P) {
-        tkd_band_settle(band);
-    }
+    /* Raising the floor commutes with a deferred cut of the tail, so that may go on waiting. */
+    if (edge.token != TKD_ALL_TIES || !tkd_defers_tail(band)) tkd_band_settle(band);
     if (edge.logit < band->floor) return;
     band->floor = edge.logit;
     if (edge.token != TKD_ALL_TIES) ban_lost_ties(band, edge);

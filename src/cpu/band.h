@@ -5,13 +5,15 @@
 
 #include "cpu/row.h"
 
-/* A top-p or typical cut that has not been made yet, and the band that it applies to. */
+/* A stage that has not been run yet, and the band that it applies to. */
 typedef struct tkd_deferred_cut {
     bool pending;
     tkd_stage stage;
-    double share;
     float floor;
     double divisor;
+    double share;         /* of top-p or typical */
+    const tkd_plan *plan; /* of any other */
+    float sure; /* a cutoff lies no higher than this, and no lower than the band's floor */
 } tkd_deferred_cut;
 
 struct tkd_band {
@@ -50,6 +52,16 @@ static inline bool tkd_band_is_short(const tkd_band *band, float floor) {
     return band->packed_floor <= floor && band->packed_count <= band->row->group_count;
 }
 
+/* Offers to defer a stage that tkd_run_stage itself would not. It leaves the stages after it alone.
+ */
+bool tkd_band_defer_stage(tkd_band *band, const tkd_plan *plan, int32_t index);
+
+/* Whether what is deferred, if anything, only drops the lowest tokens. */
+static inline bool tkd_defers_tail(const tkd_band *band) {
+    return band->deferred.stage != TKD_STAGE_TYPICAL_P &&
+           band->deferred.stage != TKD_STAGE_TEMPERATURE;
+}
+
 /* Makes the deferred cut, if there is one. */
 void tkd_band_settle(tkd_band *band);
 
@@ -69,6 +81,18 @@ static inline bool tkd_allows_estimates(tkd_scale scale) {
 static inline tkd_slope tkd_slope_of(tkd_scale scale) {
     return (tkd_slope){scale.best, (float)tkd_rate(scale)};
 }
+
+/* `light` has at most the mass and at least the moment, and `heavy` the reverse. */
+typedef struct tkd_bracket {
+    tkd_totals light, heavy;
+    bool is_rough;
+} tkd_bracket;
+
+/* Bounds on the totals of the logits that reach `floor`, and unless `count` is NULL their number.
+ * The scale must allow estimates. Rough bounds are cheaper, and a few percent apart. */
+tkd_bracket tkd_bracket_above(tkd_band *band, tkd_scale scale, float floor, bool roughly,
+                              size_t *count);
+bool tkd_band_is_worth_estimating(tkd_band *band);
 
 /* Writes the first `count` tokens in rank order, or as many as there are, with their logits in the
  * `logprob` fields. Returns how many. */

@@ -130,6 +130,7 @@ static tokdraw_status draw(const tkd_cpu_job *job, const tkd_draft *draft, tokdr
     band->may_estimate = job->workspace->shortcuts;
     band->may_defer = band->may_estimate && !wants_final_distribution(job);
     for (int32_t i = 0; i < plan->stage_count; i++) {
+        if (tkd_band_defer_stage(band, plan, i)) continue;
         result->xtc_fired |= tkd_run_stage(band, plan, plan->stages[i], job->step.noise);
     }
     tkd_band_apply_adaptive(band, plan, job->step.adaptive);

@@ -15,6 +15,9 @@ enum { TKD_SLACK = 16 };
 /* How far, relatively, an estimate may lie from the sum of the unrounded weights. */
 #define TKD_ESTIMATE_ERROR 2e-4
 
+/* A rough estimate lies above that sum by up to this factor, besides that error. */
+#define TKD_ROUGH_EXCESS 1.0616
+
 typedef struct tkd_estimate {
     double mass; /* a sum of e^z */
     double other;
@@ -67,6 +70,12 @@ typedef struct tkd_kernels {
 
     /* The mass, and the sum of e^z times minus the exponent. */
     tkd_estimate (*estimate_moment)(const float *logits, size_t count, tkd_slope slope);
+    /* The same, roughly. Unless it is NULL, `has_bans` gets whether any logit is -inf. */
+    tkd_estimate (*estimate_roughly)(const float *logits, size_t count, tkd_slope slope,
+                                     bool *has_bans);
+    /* The sum of the finite logits' depths, that of their squares, and their number. Each sum is
+     * within a fifth of the usual error. */
+    tkd_estimate (*estimate_depths)(const float *logits, size_t count, float best, size_t *finite);
     /* The mass from `low` up, and the mass below it. */
     tkd_estimate (*estimate_split)(const float *logits, size_t count, tkd_slope slope, float low);
     double (*estimate_within)(const float *logits, size_t count, tkd_slope slope,

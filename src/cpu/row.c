@@ -1,5 +1,7 @@
 #include "cpu/row.h"
 
+#include "base/array.h"
+
 static size_t group_bytes(const tkd_row *row) { return TKD_GROUP * tkd_dtype_size(row->dtype); }
 
 /* Copies the short group at the row's end, so that no kernel reads past it. Returns its tokens. */
@@ -89,23 +91,37 @@ static bool never_raises(tkd_edit edit) {
                                           : edit.kind == TKD_EDIT_BAN || edit.value <= 0;
 }
 
+/* Lowering a token that is not its group's best leaves the maximum right. Most penalties are such,
+ * and their groups are never opened. Returns the first edit from `next` on that cannot wait. */
+static inline size_t let_edits_wait(const tkd_row *row, tokdraw_dtype dtype, size_t next,
+                                    size_t end) {
+    /* Locals, since for all the compiler knows a store to the states could change the row. */
+    const tkd_edit *edits = row->edits;
+    const unsigned char *source = row->source;
+    const float *maxima = row->maxima;
+    uint32_t *states = row->states, *earlier_edits = row->earlier_edits;
+    for (; next < end; next++) {
+        size_t token = (uint32_t)edits[next].token, group = token / TKD_GROUP;
+        if (tkd_is_copy(states[group]) || !never_raises(edits[next]) ||
+            !(tkd_read_logit(source, dtype, token) < maxima[group]))
+            break;
+        earlier_edits[next] = states[group];
+        states[group] = TKD_WAITING + (uint32_t)next;
+    }
+    return next;
+}
+
 void tkd_row_edit(tkd_row *row, const tkd_edit *edits, size_t count) {
     if (count) begin_changes(row);
     row->edits = edits;
-    size_t may_wait = row->group_count * TKD_WAITING_PER_GROUP;
+    size_t may_wait = tkd_smaller(count, row->group_count * TKD_WAITING_PER_GROUP);
     tkd_groups stale = {0, ++row->found_serial};
     for (size_t i = 0; i < count; i++) {
+        i = row->dtype == TOKDRAW_F32 ? let_edits_wait(row, TOKDRAW_F32, i, may_wait)
+                                      : let_edits_wait(row, row->dtype, i, may_wait);
+        if (i == count) break;
         size_t token = (size_t)edits[i].token, group = token / TKD_GROUP;
         float highest = row->maxima[group];
-        uint32_t state = row->states[group];
-        /* Lowering a token that is not its group's best leaves the maximum right. Most penalties
-         * are such, and their groups are never opened. */
-        if (!tkd_is_copy(state) && i < may_wait && never_raises(edits[i]) &&
-            tkd_read_logit(row->source, row->dtype, token) < highest) {
-            row->earlier_edits[i] = state;
-            row->states[group] = TKD_WAITING + (uint32_t)i;
-            continue;
-        }
         if (highest == -INFINITY) continue;
         float *logit = tkd_row_change(row, group) + token % TKD_GROUP;
         float old = *logit;
@@ -126,6 +142,17 @@ bool tkd_row_maxima_are_fresh(const tkd_row *row) {
             return false;
     }
     return true;
+}
+
+size_t tkd_row_pack(tkd_row *row, float floor, float *packed) {
+    tkd_groups found = tkd_row_find(row, floor);
+    size_t count = 0;
+    for (size_t i = 0; i < found.count; i++) {
+        if (i + 4 < found.count) tkd_row_prefetch(row, tkd_group_at(row, found, i + 4));
+        count += row->kernels->inside(tkd_row_open(row, tkd_group_at(row, found, i)), TKD_GROUP,
+                                      tkd_at_least(floor), packed + count);
+    }
+    return count;
 }
 
 void tkd_row_ban(tkd_row *row, size_t group, uint64_t tokens) {

@@ -105,6 +105,9 @@ static inline void tkd_row_refresh_maximum(tkd_row *row, size_t group) {
     row->maxima[group] = row->kernels->maximum(tkd_row_copy(row, group), TKD_GROUP);
 }
 
+/* Copies out the logits that reach `floor`, and returns how many. */
+size_t tkd_row_pack(tkd_row *row, float floor, float *packed);
+
 /* Bans the tokens of a group whose bits are set. */
 void tkd_row_ban(tkd_row *row, size_t group, uint64_t tokens);
 

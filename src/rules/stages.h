@@ -5,6 +5,14 @@
 #include "rules/cuts.h"
 #include "rules/noise.h"
 
+/* It rises with the entropy. */
+TKD_RULE double tkd_dynamic_temperature(const tkd_plan *plan, double entropy, size_t alive) {
+    double flatness = tkd_min(entropy / tkd_log((double)alive), 1);
+    double low = tkd_max(plan->temperature - plan->dynatemp_range, 0);
+    double high = tkd_min(plan->temperature + plan->dynatemp_range, DBL_MAX);
+    return low + (high - low) * tkd_pow(flatness, plan->dynatemp_exponent);
+}
+
 TKD_BAND_RULE void tkd_stage_temperature(tkd_band *band, const tkd_plan *plan) {
     if (plan->dynatemp_range == 0) {
         if (plan->temperature == 0) {
@@ -16,10 +24,8 @@ TKD_BAND_RULE void tkd_stage_temperature(tkd_band *band, const tkd_plan *plan) {
     }
     size_t alive = tkd_count_alive(band);
     if (alive == 1) return;
-    double flatness = tkd_min(tkd_entropy(tkd_totals_alive(band)) / tkd_log((double)alive), 1);
-    double low = tkd_max(plan->temperature - plan->dynatemp_range, 0);
-    double high = tkd_min(plan->temperature + plan->dynatemp_range, DBL_MAX);
-    tkd_band_divide(band, low + (high - low) * tkd_pow(flatness, plan->dynatemp_exponent));
+    tkd_band_divide(band,
+                    tkd_dynamic_temperature(plan, tkd_entropy(tkd_totals_alive(band)), alive));
 }
 
 TKD_BAND_RULE void tkd_stage_top_n_sigma(tkd_band *band, double sigmas, size_t min_keep) {

@@ -38,9 +38,16 @@ bool tkd_edit_each(tkd_step_writer *writer, tkd_id_set tokens, tkd_edit_kind kin
 
 bool tkd_edit_tallied(tkd_step_writer *writer, const tkd_tally *tally, tkd_edit_kind kind,
                       float value) {
-    if (!tkd_room_for_edits(writer, tally->count)) return false;
-    for (size_t i = 0; i < tally->count; i++)
-        tkd_put_edit(writer, tally->entries[i].token, kind, value);
+    size_t count = tally->count;
+    if (!tkd_room_for_edits(writer, count)) return false;
+    const tkd_tally_entry *entries = tally->entries;
+    tkd_edit *edits = writer->scratch->edits + writer->step->edit_count,
+             edit = {0, value, (uint8_t)kind, (uint8_t)writer->rule};
+    for (size_t i = 0; i < count; i++) {
+        edits[i] = edit;
+        edits[i].token = entries[i].token;
+    }
+    writer->step->edit_count += count;
     return true;
 }
 

@@ -29,7 +29,7 @@ static inline bool tkd_make_room(tkd_buffer *out, size_t more) {
     out->out_of_memory =
         out->out_of_memory || !TKD_RESERVE(out->bytes, out->capacity, out->length + more + 1);
     tkd_cut_at(out, out->length);
-    return !out->out_of_memory;
+    return !out->out_of_memory && out->bytes;
 }
 
 static inline bool tkd_put_bytes(tkd_buffer *out, const void *bytes, size_t count) {

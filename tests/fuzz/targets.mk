@@ -7,6 +7,7 @@ fuzz: BUILD = build-fuzz
 fuzz: ## libFuzzer on every target for ten minutes each, under ASan and UBSan
 	@scripts/need $(PACKAGES) libcmocka-dev libevent-dev python3 clang libclang-rt-dev llvm
 	@folder=$$(scripts/llama) && $(CONFIGURE) -DTOKDRAW_LLAMA="$$folder" -DTOKDRAW_TESTS=ON \
+	    -DTOKDRAW_LLGUIDANCE="$$(scripts/llguidance)" \
 	    -DCMAKE_C_COMPILER=clang -DCMAKE_C_FLAGS_RELEASE=-O1 \
 	    -DTOKDRAW_SANITIZE=fuzzer-no-link,address,undefined,float-cast-overflow
 	@$(COMPILE) --target fuzzer

@@ -77,13 +77,22 @@ static bool check_turning_point(dial d, double from, double to) {
 
 typedef void row_maker(rng *random, float *logits, size_t size);
 
+/* A few likely tokens and a long tail, which rough estimates serve. */
+static void tailed_row(rng *random, float *logits, size_t size) {
+    double exponent = random_between(random, 0.8, 2);
+    for (size_t i = 0; i < size; i++)
+        logits[i] = (float)(-exponent * log(random_between(random, 1, (double)size)));
+    logits[random_below(random, size)] = 2;
+    if (random_chance(random, 0.3)) logits[random_below(random, size)] = -INFINITY;
+}
+
 static void turn(const char *settings, double from, double to, row_maker *make_row) {
-    static float logits[600];
+    static float logits[4000];
     size_t turns = 0;
     for (uint64_t seed = 0; turns < 30; seed++) {
         assert_true(seed < 1000);
         rng random = {seed};
-        size_t size = 8 + random_below(&random, 592);
+        size_t size = 8 + random_below(&random, make_row == tailed_row ? 3992 : 592);
         make_row(&random, logits, size);
         turns += check_turning_point((dial){settings, seed, logits, size}, from, to);
     }
@@ -266,6 +275,21 @@ TEST(the_first_token_past_a_mask_or_a_vocabulary) {
                      TOKDRAW_BAD_INPUT);
 }
 
+TEST(a_winner_within_the_bracket_of_a_deferred_stage) {
+    row_maker *const makers[] = {random_row, smooth_row, tailed_row};
+    for (size_t i = 0; i < 3; i++) {
+        turn("\"top_n_sigma\"", 0.1, 20, makers[i]);
+        turn("\"dynatemp_range\"", 0.01, 3, makers[i]);
+        turn("\"temperature\":1.5,\"dynatemp_range\":1,\"dynatemp_exponent\"", 0.1, 5, makers[i]);
+    }
+    turn("\"typical_p\"", 0.05, 0.999, tailed_row);
+    turn("\"epsilon_cutoff\"", 1e-9, 0.5, tailed_row);
+    turn("\"eta_cutoff\"", 1e-9, 0.99, tailed_row);
+    turn("\"order\":[\"top_a\",\"min_p\",\"temperature\"],\"min_p\":1e-5,\"temperature\":3,\"top_"
+         "a\"",
+         1e-9, 1, tailed_row);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_winner_on_the_edge_of_a_deferred_cut),
@@ -280,6 +304,7 @@ int main(void) {
         cmocka_unit_test(a_zipf_exponent_of_exactly_one),
         cmocka_unit_test(adaptive_p_never_aims_below_zero),
         cmocka_unit_test(the_first_token_past_a_mask_or_a_vocabulary),
+        cmocka_unit_test(a_winner_within_the_bracket_of_a_deferred_stage),
     };
     return cmocka_run_group_tests(tests, open_contexts, close_contexts);
 }

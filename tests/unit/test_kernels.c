@@ -153,6 +153,19 @@ TEST(estimates_keep_their_stated_error) {
                 kernels->estimate_split(made.logits, made.count, slope, made.window.low);
             assert_estimates(all.mass, below + within + above);
             assert_estimates(all.other, moment);
+            bool has_bans;
+            tkd_estimate rough =
+                kernels->estimate_roughly(made.logits, made.count, slope, &has_bans);
+            assert_estimates(
+                tkd_clamp(below + within + above, rough.mass / TKD_ROUGH_EXCESS, rough.mass),
+                below + within + above);
+            assert_estimates(tkd_clamp(moment, rough.other / TKD_ROUGH_EXCESS, rough.other),
+                             moment);
+            size_t finite;
+            (void)kernels->estimate_depths(made.logits, made.count, slope.best, &finite);
+            assert_int_equal(finite,
+                             kernels->count(made.logits, made.count, tkd_at_least(-FLT_MAX)));
+            assert_int_equal(has_bans, finite < made.count);
             assert_estimates(split.mass, within + above);
             assert_estimates(split.other, below);
             assert_estimates(kernels->estimate_within(made.logits, made.count, slope, made.window),

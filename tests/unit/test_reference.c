@@ -61,18 +61,23 @@ TEST(shortcuts_change_no_token) {
     static const char *const followers[] = {
         "", ",\"temperature\":1.6", ",\"min_p\":0.001", ",\"top_k\":500",
         ",\"temperature\":0.4,\"order\":[\"typical_p\",\"top_p\",\"temperature\"]"};
+    static const char *const stages[] = {"top_p",       "typical_p",     "top_p",
+                                         "typical_p",   "eta_cutoff",    "epsilon_cutoff",
+                                         "top_n_sigma", "dynatemp_range"};
     const char *tiers[MOST_TIERS];
     size_t tier_count = available_tiers(tiers);
     rng random = {11};
-    for (size_t round = 0; round < 300; round++) {
+    for (size_t round = 0; round < 500; round++) {
         size_t size = round % 10 ? random_row_size(&random, 3000)
                                  : real_row(round / 10 % REAL_ROW_COUNT, logits);
         if (round % 10) random_row(&random, logits, size);
         char json[200];
-        const char *stage = random_chance(&random, 0.5) ? "top_p" : "typical_p";
+        const char *stage = stages[random_below(&random, 8)],
+                   *follower = followers[random_below(&random, 5)];
         double share = RANDOM_PICK(&random, 0.1, 0.5, 0.75, 0.9, 0.99);
-        (void)snprintf(json, sizeof json, "{\"%s\":%g%s}", stage, share,
-                       followers[random_below(&random, 5)]);
+        if (strstr(stage, "cutoff")) share /= 500;
+        if (strstr(follower, "order") && !strstr(stage, "_p")) follower = "";
+        (void)snprintf(json, sizeof json, "{\"%s\":%g%s}", stage, share, follower);
         compare_shortcuts(tiers[size > 10000 ? tier_count - 1 : round % tier_count], json, logits,
                           size);
     }
@@ -112,11 +117,12 @@ static double share_weighed(const char *json, bool shortcuts) {
 TEST(shortcuts_spare_the_exact_weights) {
     static const char *const settings[] = {"{\"top_p\":0.9}",           "{\"typical_p\":0.9}",
                                            "{\"epsilon_cutoff\":0.01}", "{\"eta_cutoff\":0.01}",
-                                           "{\"top_a\":0.2}",           "{\"xtc_probability\":1}"};
+                                           "{\"top_a\":0.2}",           "{\"dynatemp_range\":0.5}",
+                                           "{\"xtc_probability\":1}"};
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
         double quick = share_weighed(settings[i], true),
                careful = share_weighed(settings[i], false);
-        if (quick > 0.3 || careful < 0.99) fail_msg("%s: %g and %g", settings[i], quick, careful);
+        if (quick > 0.15 || careful < 0.99) fail_msg("%s: %g and %g", settings[i], quick, careful);
     }
 }
 

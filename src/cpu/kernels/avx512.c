@@ -82,6 +82,9 @@ static inline vf halves_max_unsigned(vf a, vf b) {
 static inline vf halves_min_unsigned(vf a, vf b) {
     return (vf)_mm512_min_epu16((__m512i)a, (__m512i)b);
 }
+static inline vf halves_allow(vf x, vf fill, uint32_t word, int bit) {
+    return (vf)_mm512_mask_blend_epi16(word >> bit, (__m512i)fill, (__m512i)x);
+}
 static inline vf halves_excess(vf a, vf b) { return (vf)_mm512_subs_epu16((__m512i)a, (__m512i)b); }
 
 static inline vf vf_load_some(const float *address, size_t count, vf fill) {

@@ -19,18 +19,19 @@ static inline void approximate_exp2(const vf depths[WAYS], vf rate, vf weights[W
     }
 }
 
+/* Short runs keep the error of a single-precision sum below 2e-5. */
+enum { SHORT_RUN = 256 * LANES };
+
 /* What an estimate sums besides the weights. */
 typedef enum part { MOMENT, FROM_LOW, FROM_LOW_TO_HIGH } part;
 
 SPECIALISED tkd_estimate estimate_as(const float *logits, size_t count, tkd_slope slope,
                                      tkd_window window, part wanted) {
-    /* Short runs keep the error of a single-precision sum below 2e-5. */
-    enum { RUN = 256 * LANES };
     vf low = vf_splat(window.low), high = vf_splat(window.high), rate = vf_splat(slope.rate);
     vf deepest = vf_splat((float)TKD_LOWEST_EXPONENT / slope.rate);
     tkd_estimate sums = {0, 0};
-    for (size_t start = 0; start < count; start += RUN) {
-        size_t end = count - start < RUN ? count : start + RUN;
+    for (size_t start = 0; start < count; start += SHORT_RUN) {
+        size_t end = count - start < SHORT_RUN ? count : start + SHORT_RUN;
         vf mass = vf_splat(0), other = mass;
         for (size_t i = start; i < end; i += STEP) {
             float padded[STEP];
@@ -61,6 +62,73 @@ SPECIALISED tkd_estimate estimate_as(const float *logits, size_t count, tkd_slop
 static tkd_estimate estimate_moment(const float *logits, size_t count, tkd_slope slope) {
     tkd_estimate sums = estimate_as(logits, count, slope, tkd_at_least(0), MOMENT);
     sums.other *= -slope.rate;
+    return sums;
+}
+
+static inline double sum_of_ways(const vf sums[WAYS]) {
+    return vf_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+/* An exponent, shifted into a float's exponent field, brings its fraction along as the mantissa.
+ * That is 2^x joined by straight lines between whole x, which lie above it by at most 6.15%. */
+SPECIALISED tkd_estimate estimate_roughly_as(const float *logits, size_t count, tkd_slope slope,
+                                             bool *has_bans) {
+    /* The sum lies between 512 and 1024, where a float has 14 bits after its point. */
+    vf rate = vf_splat(slope.rate), bias = vf_splat(512 + 127), lowest = vf_splat(0);
+    vf deepest = vf_splat((float)TKD_LOWEST_EXPONENT / slope.rate);
+    tkd_estimate sums = {0, 0};
+    for (size_t start = 0; start < count; start += (size_t)WAYS * SHORT_RUN) {
+        size_t end =
+            count - start < (size_t)WAYS * SHORT_RUN ? count : start + (size_t)WAYS * SHORT_RUN;
+        vf masses[WAYS] = {0}, moments[WAYS] = {0};
+        for (size_t i = start; i < end; i += STEP) {
+            float padded[STEP];
+            const float *block = full_block(logits + i, end - i, STEP, -FLT_MAX, padded);
+            vf least = vf_splat(0);
+            UNROLLED for (size_t way = 0; way < WAYS; way++) {
+                vf x = vf_load(block + way * LANES), depth = vf_max(x - slope.best, deepest);
+                vf weight = vf_from_bits(vf_bits(vf_mul_add(depth, rate, bias)) << 9);
+                masses[way] += weight;
+                moments[way] = vf_mul_add(weight, depth, moments[way]);
+                if (has_bans) least = way ? vf_min(least, x) : x;
+            }
+            if (has_bans) lowest = vf_min(lowest, least);
+        }
+        sums.mass += sum_of_ways(masses);
+        sums.other -= sum_of_ways(moments) * slope.rate;
+    }
+    if (has_bans) *has_bans = vf_greatest(-lowest) == INFINITY;
+    return sums;
+}
+
+static tkd_estimate estimate_roughly(const float *logits, size_t count, tkd_slope slope,
+                                     bool *has_bans) {
+    return has_bans ? estimate_roughly_as(logits, count, slope, has_bans)
+                    : estimate_roughly_as(logits, count, slope, NULL);
+}
+
+static tkd_estimate estimate_depths(const float *logits, size_t count, float best, size_t *finite) {
+    vf least = vf_splat(-FLT_MAX), ones = vf_from_bits(UINT32_MAX + (vi){0}); /* -1 as integers */
+    vi seen = {0};
+    tkd_estimate sums = {0, 0};
+    for (size_t start = 0; start < count; start += (size_t)WAYS * SHORT_RUN) {
+        size_t end =
+            count - start < (size_t)WAYS * SHORT_RUN ? count : start + (size_t)WAYS * SHORT_RUN;
+        vf depths[WAYS] = {0}, squares[WAYS] = {0};
+        for (size_t i = start; i < end; i += STEP) {
+            float padded[STEP];
+            const float *block = full_block(logits + i, end - i, STEP, -INFINITY, padded);
+            UNROLLED for (size_t way = 0; way < WAYS; way++) {
+                vf x = vf_load(block + way * LANES), depth = vf_zero_below(x - best, x, least);
+                seen -= vf_bits(vf_zero_below(ones, x, least));
+                depths[way] += depth;
+                squares[way] = vf_mul_add(depth, depth, squares[way]);
+            }
+        }
+        sums.mass += sum_of_ways(depths);
+        sums.other += sum_of_ways(squares);
+    }
+    *finite = vi_sum(seen);
     return sums;
 }
 

@@ -37,7 +37,7 @@ SPECIALISED vf scan_group(const unsigned char *row, tokdraw_dtype dtype, bool ma
 SPECIALISED unsigned scan_blocks(const unsigned char *row, tokdraw_dtype dtype, size_t groups,
                                  bool masked, const uint32_t *mask, float *maxima) {
 #ifdef HAS_HALVES
-    if (!masked && dtype != TOKDRAW_F32) return scan_halves(row, dtype, groups, maxima);
+    if (dtype != TOKDRAW_F32) return scan_halves(row, dtype, groups, masked, mask, maxima);
 #endif
     unsigned nans = 0;
     for (size_t group = 0; group < groups; group += LANES) {

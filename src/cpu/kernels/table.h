@@ -21,6 +21,7 @@
  * To save load.h work it may also define MAX_KEEPS_NAN, or HAS_HALVES and these:
  *
  *   halves_max, halves_max_unsigned, halves_min_unsigned    on a vf's bits as 16-bit integers
+ *   halves_allow           with 16 LANES; see halves.h
  *   halves_excess          a > b ? a - b : 0, unsigned
  *   fold_with              vf_fold_maxima by the given maximum; see fold.h
  */
@@ -55,6 +56,8 @@ const tkd_kernels TABLE_NAME(TIER) = {
     .adapt = adapt,
     .normalise = normalise,
     .estimate_moment = estimate_moment,
+    .estimate_roughly = estimate_roughly,
+    .estimate_depths = estimate_depths,
     .estimate_split = estimate_split,
     .estimate_within = estimate_within,
     .bound_race = bound_race,

@@ -125,7 +125,7 @@ static uint64_t weigh_raw(const float *logits, size_t count, float best) {
     /* Each weight is rounded to a multiple of 2^-17, and what that leaves to one of 2^-40. Both are
      * summed in 32 bits, in runs too short to overflow. */
     const float coarse_rounder = 0x1p6f, fine_rounder = 0x1.8p-17f;
-    enum { RUN = 256 };
+    enum { RUN = 256 * LANES };
     uint64_t mass = 0;
     for (size_t start = 0; start < count; start += RUN) {
         size_t end = count - start < RUN ? count : start + RUN, i = start;
@@ -142,9 +142,12 @@ static uint64_t weigh_raw(const float *logits, size_t count, float best) {
                 fine += vf_bits(left + fine_rounder);
             }
         }
-        uint32_t done = (uint32_t)(i - start);
-        mass += (uint64_t)(vi_sum(coarse) - done * tkd_float_bits(coarse_rounder)) << 23;
-        mass += (uint64_t)(int32_t)(vi_sum(fine) - done * tkd_float_bits(fine_rounder));
+        uint32_t done = (uint32_t)((i - start) / LANES), coarse_lanes[LANES];
+        int32_t fine_lanes[LANES];
+        vf_store(coarse_lanes, vf_from_bits(coarse - done * tkd_float_bits(coarse_rounder)));
+        vf_store(fine_lanes, vf_from_bits(fine - done * tkd_float_bits(fine_rounder)));
+        for (size_t lane = 0; lane < LANES; lane++)
+            mass += ((uint64_t)coarse_lanes[lane] << 23) + (uint64_t)fine_lanes[lane];
     }
     return mass;
 }

@@ -48,11 +48,13 @@ static bool build_frequency(tokdraw_sampler *sampler, void *table) {
 static bool write_frequency(tkd_rule_view view, tkd_step_writer *writer) {
     const tkd_tally *seen = tokens_seen(view);
     double frequency = view.settings->frequency_penalty, presence = view.settings->presence_penalty;
-    if (!tkd_room_for_edits(writer, seen->count)) return false;
+    /* Most tokens were seen once. */
+    if (!tkd_edit_tallied(writer, seen, TKD_EDIT_ADD, tkd_frequency_bias(1, frequency, presence)))
+        return false;
+    tkd_edit *edits = writer->scratch->edits + writer->step->edit_count - seen->count;
     for (size_t i = 0; i < seen->count; i++) {
-        tkd_tally_entry entry = seen->entries[i];
-        tkd_put_edit(writer, entry.token, TKD_EDIT_ADD,
-                     tkd_frequency_bias(entry.count, frequency, presence));
+        if (seen->entries[i].count > 1)
+            edits[i].value = tkd_frequency_bias(seen->entries[i].count, frequency, presence);
     }
     return true;
 }
