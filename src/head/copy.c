@@ -203,24 +203,26 @@ static void encode_tile(void *data, size_t thread, size_t index) {
     }
 }
 
-/* Every step reads all of this, and huge pages make that about a tenth faster. */
-static void *allocate_tiles(size_t bytes) {
+static bool allocate_tiles(tkd_weight_copy *copy, size_t bytes) {
+    copy->memory = malloc(bytes + TKD_HEAD_ALIGNMENT);
+    if (!copy->memory) return false;
+    copy->tiles = tkd_rounded_up(copy->memory, TKD_HEAD_ALIGNMENT);
 #ifdef MADV_HUGEPAGE
+    /* Every step reads all of this, and huge pages make that about a tenth faster. */
     const size_t page = 1 << 21;
-    if (bytes > page) {
-        void *tiles = aligned_alloc(page, bytes + -bytes % page);
-        if (tiles) (void)madvise(tiles, bytes - bytes % page, MADV_HUGEPAGE);
-        return tiles;
+    if (bytes >= 2 * page) {
+        unsigned char *first = tkd_rounded_up(copy->tiles, page);
+        size_t pages = (size_t)(copy->tiles + bytes - first) / page;
+        (void)madvise(first, pages * page, MADV_HUGEPAGE);
     }
 #endif
-    return aligned_alloc(64, bytes);
+    return true;
 }
 
 static bool encode(copying *job, tkd_pool *pool) {
     tkd_weight_copy *copy = job->copy;
     size_t tiles = tkd_tiles_for(job->token_count);
-    copy->tiles = allocate_tiles(tiles * tkd_tile_bytes(copy->blocks));
-    if (!copy->tiles) return false;
+    if (!allocate_tiles(copy, tiles * tkd_tile_bytes(copy->blocks))) return false;
     choose_signs(copy);
     tkd_pool_run(pool, encode_tile, job, tiles);
     for (size_t i = 0; i < tiles; i++) {
@@ -252,7 +254,7 @@ bool tkd_weight_copy_make(tkd_weight_copy *copy, tokdraw_context *context, const
 }
 
 void tkd_weight_copy_release(tkd_weight_copy *copy) {
-    free(copy->tiles);
+    free(copy->memory);
     free(copy->means);
 }
 

@@ -5,12 +5,19 @@
 #include "cpu/context.h"
 
 typedef struct tkd_weight_copy {
+    void *memory;
     unsigned char *tiles; /* NULL if the matrix has no copy */
     size_t width, blocks;
     double *means, *deviations; /* of each column */
     double *signs;              /* of the rotation */
     double mean_step, mean_error;
 } tkd_weight_copy;
+
+/* Allocations have this much to spare and are rounded up, as Windows has no aligned_alloc. */
+enum { TKD_HEAD_ALIGNMENT = 64 };
+static inline unsigned char *tkd_rounded_up(void *address, size_t alignment) {
+    return (unsigned char *)address + -(uintptr_t)address % alignment;
+}
 
 static inline size_t tkd_blocks_for(size_t width) { return (width + TKD_BLOCK - 1) / TKD_BLOCK; }
 static inline size_t tkd_tiles_for(size_t tokens) { return (tokens + TKD_TILE - 1) / TKD_TILE; }

@@ -23,14 +23,13 @@ bool tkd_product_start(tkd_product *product, tokdraw_context *context, const tok
     size_t bytes = 3 * tokens * sizeof(float) + groups * sizeof(uint64_t) +
                    padded * (sizeof(float) + sizeof(double) + sizeof(int8_t));
     if (bytes > context->head_scratch_size) {
-        bytes += -bytes % 64;
-        void *larger = aligned_alloc(64, bytes);
+        void *larger = malloc(bytes + TKD_HEAD_ALIGNMENT);
         if (!larger) return false;
         free(context->head_scratch);
         context->head_scratch = larger;
         context->head_scratch_size = bytes;
     }
-    unsigned char *next = context->head_scratch;
+    unsigned char *next = tkd_rounded_up(context->head_scratch, TKD_HEAD_ALIGNMENT);
     *product = (tkd_product){.context = context,
                              .kernels = context->workspaces[0].row.kernels,
                              .head = head,

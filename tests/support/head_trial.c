@@ -209,6 +209,9 @@ size_t head_trial_check_settings(const head_trial *made, tokdraw_context *contex
     for (size_t i = 0; i < prompt_count; i++) prompt[i] = likely_token(made, random);
     tokdraw_sequence *sequence =
         begin_generation(vocab_of_size(made->tokens), json, prompt, prompt_count);
+    /* A stop rule may finish it, and then both paths must say so. */
+    if (random_chance(random, 0.3))
+        (void)tokdraw_accept(sequence, likely_token(made, random), NULL, NULL);
 
     size_t words = random_chance(random, 0.3) ? made->tokens / 32 + random_below(random, 3) : 0;
     uint32_t *mask = words ? allocate_or_abort(words, sizeof *mask) : NULL;

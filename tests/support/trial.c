@@ -122,3 +122,8 @@ void trial_end(trial *made) {
     tkd_settings_release(&made->settings);
     tokdraw_vocab_free(made->vocab);
 }
+
+size_t scaled_trials(size_t count) {
+    const char *percent = getenv("TOKDRAW_TRIALS");
+    return percent ? count * strtoul(percent, NULL, 10) / 100 + 1 : count;
+}

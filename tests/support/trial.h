@@ -34,6 +34,9 @@ typedef struct trial {
     double adaptive[2];
 } trial;
 
+/* The percentage of `count` that TOKDRAW_TRIALS asks for, as under an emulator. */
+size_t scaled_trials(size_t count);
+
 /* Writes settings with random stages in a random order, as one JSON object. */
 void random_settings(rng *random, size_t vocab_size, char json[TRIAL_JSON_ROOM]);
 

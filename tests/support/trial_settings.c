@@ -112,6 +112,7 @@ void random_prunable_settings(rng *random, size_t vocab_size, char json[TRIAL_JS
     MAYBE(0.4, "top_k", 1, 2, 5, 40, 40, 65, 300);
     if (random_chance(random, 0.3)) append(json, ",\"top_k_ties\":\"all\"");
     MAYBE(0.5, "top_p", 0, 0.04, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99999);
+    MAYBE(0.1, "top_p_decay", 0.6);
     MAYBE(0.3, "min_p", 1e-6, 0.002, 0.05, 0.5, 1);
     MAYBE(0.2, "min_keep", 2, 10, 150);
     if (random_chance(random, 0.5)) add_order(random, json);

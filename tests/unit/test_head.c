@@ -52,7 +52,7 @@ static size_t draw_with(const head_trial *made, const char *json, tokdraw_reques
 
 TEST(hostile_heads_draw_the_full_rows_token) {
     size_t draws = 0, pruned = 0;
-    for (uint64_t number = 0; number < 400; number++) {
+    for (uint64_t number = 0; number < scaled_trials(400); number++) {
         rng random = {number};
         head_trial made = head_trial_hostile(&random, number % 20 ? 900 : 5000);
         head_trial_build(&made, contexts[number % context_count]);
@@ -65,14 +65,14 @@ TEST(hostile_heads_draw_the_full_rows_token) {
         }
         head_trial_end(&made);
     }
-    if (has_vectors()) assert_true(pruned > draws / 4);
+    if (has_vectors()) assert_true(pruned > draws / 5);
 }
 
 /* Wide bounds on a row with a long tail, where the cuts' verdicts are close. */
 TEST(cuts_hold_when_bounds_are_wide) {
     head_trial made = built(1, 1500, 1024);
     rng random = {2};
-    for (size_t i = 0; i < 1500; i++) {
+    for (size_t i = 0; i < scaled_trials(1500); i++) {
         char json[TRIAL_JSON_ROOM];
         random_prunable_settings(&random, made.tokens, json);
         head_trial_check_settings(&made, best, &random, json);

@@ -9,17 +9,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static size_t scaled(size_t count) {
-    const char *percent = getenv("TOKDRAW_TRIALS");
-    return percent ? count * strtoul(percent, NULL, 10) / 100 + 1 : count;
-}
-
 static void run_trials(uint64_t first, size_t count, size_t most) {
     const char *tiers[MOST_TIERS];
     tokdraw_context *contexts[MOST_TIERS];
     size_t tier_count = available_tiers(tiers);
     for (size_t i = 0; i < tier_count; i++) contexts[i] = context_on(tiers[i], 1, true);
-    for (uint64_t number = first; number < first + scaled(count); number++) {
+    for (uint64_t number = first; number < first + scaled_trials(count); number++) {
         trial made;
         trial_begin(&made, number, most);
         for (size_t i = 0; i < tier_count; i++) {
@@ -42,7 +37,7 @@ static void compare_shortcuts(const char *isa, const char *json, const float *lo
     tokdraw_status status = TOKDRAW_NO_TOKEN_ALLOWED;
     for (size_t i = 0; i < size; i++) status = logits[i] > -INFINITY ? TOKDRAW_OK : status;
     for (size_t i = 0; i < size; i++) status = isnan(logits[i]) ? TOKDRAW_NAN_LOGITS : status;
-    for (uint64_t seed = 0; seed < scaled(size > 10000 ? 25 : 100); seed++) {
+    for (uint64_t seed = 0; seed < scaled_trials(size > 10000 ? 25 : 100); seed++) {
         tokdraw_sequence_set_seed(sequence, seed, 0);
         tokdraw_result expected = sample_row(careful, request, logits, size);
         tokdraw_result drawn = sample_row(quick, request, logits, size);
