@@ -29,9 +29,6 @@ class Result:
     def floors(self) -> float:
         return self.median() / self.median("floor")
 
-    def lead_over(self, peer: str) -> float:
-        return self.median(peer) / self.median()
-
 
 Results = dict[str, list[Result]]  # by the part of the run
 

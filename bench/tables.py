@@ -56,11 +56,10 @@ def distinct(values: Iterable[str]) -> list[str]:
 def headline(results: Results) -> str:
     names = ["greedy", "min-p", "top-k", "temperature", "top-p"]
     found = [find(results["synthetic"], setting=name, rows="peaked") for name in names]
-    floors, leads = [r.floors for r in found], [r.lead_over("llama.cpp") for r in found]
+    floors = [r.floors for r in found]
     return (
-        "At 128k peaked logits on one core, greedy, min-p, top-k, temperature and top-p take "
-        f"{min(floors):.1f} to {max(floors):.1f} times as long as reading\nthe row: "
-        f"{min(leads):.0f} to {max(leads):.0f} times faster than llama.cpp's samplers."
+        "With warm caches and 128k synthetic logits, greedy, min-p, top-k, temperature and top-p "
+        f"take {min(floors):.1f} to {max(floors):.1f} times as long as\nreading the row."
     )
 
 
