@@ -24,6 +24,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.c ../server/*.c)
 set(adapter ${PROJECT_SOURCE_DIR}/adapters/llama.cpp)
 add_library(tokdraw_engine STATIC ${sources} ${adapter}/tokdraw_llama.c)
 target_include_directories(tokdraw_engine PRIVATE ${adapter})
+# Newer llama.cpp deprecates llama_decode, for calls that b9222 lacks.
+target_compile_options(tokdraw_engine PRIVATE -Wno-deprecated-declarations)
 # By flags, not paths: CMake would warn that a conda folder has its own, compatible, libyaml.
 target_link_libraries(tokdraw_engine PUBLIC tokdraw_cli
                       PRIVATE -L${llama_folder} -lllama -lggml ${EVENT_LIBRARY} Threads::Threads
