@@ -37,7 +37,7 @@ if(TOKDRAW_CUDA)
   target_include_directories(tokdraw_cuda_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   # The first four keep the arithmetic the CPU's, whatever flags an embedder has set. The last two
   # keep the C++ runtime out of a C library.
-  set(cuda_options --fmad=false --ftz=false --prec-div=true --prec-sqrt=true --threads=2
+  set(cuda_options --fmad=false --ftz=false --prec-div=true --prec-sqrt=true --threads=0
       -Xcompiler=-Wall,-Wextra,-fno-exceptions,-fno-threadsafe-statics)
   if(TOKDRAW_WERROR)
     list(APPEND cuda_options --Werror=all-warnings)

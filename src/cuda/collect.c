@@ -1,4 +1,5 @@
 /* Turns the kernel's outcomes into the caller's results. */
+#include "base/array.h"
 #include "base/error.h"
 #include "batch/batch.h"
 #include "cuda/context.h"
@@ -17,23 +18,30 @@ static tokdraw_result read_result(const tokdraw_cuda *cuda, size_t index) {
     if (outcome->status) return result;
 
     const tkd_ticket *ticket = &cuda->tickets[index];
-    result.token = outcome->token;
-    result.logprob = outcome->logprob;
+    const tkd_batch_job *job = tkd_job_of(cuda, index);
+    if (!job->no_draw) {
+        result.token = outcome->token;
+        result.logprob = outcome->logprob;
+    }
     result.top_count = outcome->top_count;
     result.survivors = outcome->survivors;
     result.xtc_fired = outcome->xtc_fired;
     result.entropy = outcome->entropy;
     result.position = ticket->position;
     result.stamp = ticket->stamp;
-    memcpy(result.adaptive, outcome->adaptive, sizeof result.adaptive);
+    memcpy(result.adaptive, job->no_draw ? job->job.adaptive : outcome->adaptive,
+           sizeof result.adaptive);
 
-    const tkd_batch_job *job = tkd_job_of(cuda, index);
     if (result.top_count) {
         memcpy(ticket->top_logprobs, output + job->top, result.top_count * sizeof(tokdraw_logprob));
     }
     const float *answers = (const float *)(output + job->answers);
     for (size_t i = 0; i < job->job.queries.count; i++) ticket->queries[i].logprob = answers[i];
-    return job->only_answers ? tkd_blank_result(TOKDRAW_FINISHED) : result;
+    if (job->ranks)
+        memcpy(ticket->query_ranks, output + job->ranks, job->job.queries.count * sizeof(uint32_t));
+    size_t kept = tkd_smaller(job->kept.count, result.survivors);
+    if (kept) memcpy(ticket->kept, output + job->kept.at, kept * sizeof *ticket->kept);
+    return ticket->only_answers ? tkd_blank_result(TOKDRAW_FINISHED) : result;
 }
 
 static tokdraw_status explain(const tokdraw_cuda *cuda, size_t index, tokdraw_status status,

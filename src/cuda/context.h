@@ -10,7 +10,9 @@
 typedef struct tkd_ticket {
     size_t row;
     uint64_t position, stamp;
-    tokdraw_logprob *top_logprobs, *queries;
+    bool only_answers; /* its sequence has finished */
+    tokdraw_logprob *top_logprobs, *queries, *kept;
+    uint32_t *query_ranks;
 } tkd_ticket;
 
 /* It is all zero until tokdraw_cuda_reserve. */

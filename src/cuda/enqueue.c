@@ -19,14 +19,9 @@ static tokdraw_status check_request(const tokdraw_cuda *cuda, const tokdraw_requ
                                     size_t index, tokdraw_error *error) {
     tokdraw_status status = tkd_batch_check_request(&cuda->batch, request, index, error);
     if (status) return status;
-    const char *wanted = request->trace         ? "a trace"
-                         : request->query_ranks ? "query_ranks"
-                         : request->kept        ? "kept"
-                         : request->no_draw     ? "no_draw"
-                                                : NULL;
-    if (wanted) {
+    if (request->trace) {
         return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
-                        "request %zu has %s, which only tokdraw_sample can give", index, wanted);
+                        "request %zu has a trace, which only tokdraw_sample can give", index);
     }
     if (request->mask_words)
         status = check_request_array(cuda, request->mask, "mask", index, error);
@@ -36,7 +31,7 @@ static tokdraw_status check_request(const tokdraw_cuda *cuda, const tokdraw_requ
 }
 
 static cudaError_t add_job(tokdraw_cuda *cuda, size_t index, const tokdraw_request *request,
-                           const tkd_step *step, bool only_answers) {
+                           const tkd_step *step) {
     const tkd_plan *plan = step->plan;
     if (!tkd_chain_ends_reserve(&cuda->chain_ends, plan->vocab_size)) {
         return cudaErrorMemoryAllocation;
@@ -49,7 +44,7 @@ static cudaError_t add_job(tokdraw_cuda *cuda, size_t index, const tokdraw_reque
     packer.bytes = cuda->input.host;
 
     tkd_batch_job job = {.job = tkd_pack_request(&packer, request, step),
-                         .only_answers = only_answers,
+                         .no_draw = request->no_draw,
                          .mask_words =
                              (uint32_t)tkd_smaller(request->mask_words, tkd_mask_words(plan)),
                          .logits = tkd_batch_row(&cuda->batch, request),
@@ -65,6 +60,11 @@ static cudaError_t add_job(tokdraw_cuda *cuda, size_t index, const tokdraw_reque
             tkd_area_claim(&cuda->output, (size_t)plan->top_logprobs * sizeof(tokdraw_logprob));
     }
     job.answers = tkd_area_claim(&cuda->output, request->query_count * sizeof(float));
+    if (request->query_ranks)
+        job.ranks = tkd_area_claim(&cuda->output, request->query_count * sizeof(uint32_t));
+    if (request->kept)
+        job.kept.count = tkd_smaller(request->kept_capacity, (size_t)plan->vocab_size);
+    job.kept.at = tkd_area_claim(&cuda->output, job.kept.count * sizeof(tokdraw_logprob));
     *tkd_job_of(cuda, index) = job;
     return cudaSuccess;
 }
@@ -77,6 +77,7 @@ static cudaError_t lay_out_request(tokdraw_cuda *cuda, size_t index) {
     tokdraw_status status = check_request(cuda, &request, index, refusal);
     if (!status) {
         status = tkd_request_step(&request, &cuda->step_scratch, &step);
+        if (status == TOKDRAW_FINISHED && request.no_draw) status = TOKDRAW_OK;
         if (status) tkd_batch_explain_status(request.row, index, status, refusal);
     }
     bool only_answers = status == TOKDRAW_FINISHED && request.query_count;
@@ -85,8 +86,12 @@ static cudaError_t lay_out_request(tokdraw_cuda *cuda, size_t index) {
         return cudaSuccess;
     }
     cuda->tickets[index] =
-        (tkd_ticket){request.row, step.position, step.stamp, request.top_logprobs, request.queries};
-    return add_job(cuda, index, &request, &step, only_answers);
+        (tkd_ticket){request.row,          step.position,   step.stamp,   only_answers,
+                     request.top_logprobs, request.queries, request.kept, request.query_ranks};
+    request.no_draw |= only_answers;
+    tkd_plan plan;
+    if (request.no_draw) tkd_spare_draw(&request, &step, &plan);
+    return add_job(cuda, index, &request, &step);
 }
 
 static cudaError_t lay_out(tokdraw_cuda *cuda, tkd_launch *launch) {

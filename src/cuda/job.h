@@ -74,7 +74,7 @@ typedef struct tkd_job {
     double estimate_divisor;
     bool may_defer; /* that cut, as nothing after it needs its edge */
     bool has_edits; /* or may have, at some step */
-    bool statistics;
+    bool statistics, counts_survivors;
     uint32_t chain_count; /* the first of the edits start the chains */
     tkd_offset edits, allowed, xtc_protected;
     tkd_list forced, queries;
@@ -84,13 +84,14 @@ typedef struct tkd_job {
 typedef struct tkd_batch_job {
     tkd_job job;
     tokdraw_status status; /* of the host's checks; if they failed, nothing else is set */
-    bool only_answers;     /* it gets answers to its queries, but no token */
+    bool no_draw;          /* the kernel draws all the same, but the token is dropped */
     uint32_t mask_words;
     const void *logits;
     const uint32_t *mask;
     float *probs, *logprobs;
-    tkd_offset scratch;      /* in the scratch area */
-    tkd_offset top, answers; /* in the output area */
+    tkd_offset scratch;             /* in the scratch area */
+    tkd_offset top, answers, ranks; /* in the output area */
+    tkd_list kept;                  /* likewise, with its capacity */
 } tkd_batch_job;
 
 typedef struct tkd_outcome {
@@ -123,10 +124,16 @@ typedef struct tkd_later_seed {
     uint64_t seed;
 } tkd_later_seed;
 
+typedef struct tkd_slot_decay {
+    double factor, least;
+    tkd_list reset_ids;
+    uint32_t since; /* the count after the prompt or the latest reset token */
+} tkd_slot_decay;
+
 typedef enum tkd_slot_state { TKD_SLOT_EMPTY, TKD_SLOT_OPEN, TKD_SLOT_FINISHED } tkd_slot_state;
 
 /* A sequence on the device. Its lists and history follow it, and its offsets are from its start.
- * A step changes only `state`, `count`, the job's adaptive state and the history. The rules keep
+ * A step changes only `state`, `count`, `since`, the adaptive state and the history. The rules keep
  * nothing else, so the rows of several drafts can be sampled at once. */
 typedef struct tkd_slot {
     tkd_job job; /* its noise is that of a count of 0, and it forces forced_eos_token_id */
@@ -146,6 +153,7 @@ typedef struct tkd_slot {
     float repetition, encoder_repetition;
     double frequency, presence, decay_start, decay_factor;
     tkd_slot_dry dry;
+    tkd_slot_decay top_p_decay;
 } tkd_slot;
 
 /* ---- A launch -------------------------------------------------------------------------------- */

@@ -19,7 +19,7 @@ TKD_OUTLINE void tkd_end_batch_row(const tkd_launch &launch) {
     const tkd_request *request = &tkd_block_request;
     uint32_t row = blockIdx.x / launch.slices;
     launch.outcomes[row] = request->outcome;
-    int32_t token = request->batch.only_answers ? -1 : request->outcome.token;
+    int32_t token = request->batch.no_draw ? -1 : request->outcome.token;
     if (launch.rows.tokens) launch.rows.tokens[row] = token;
 }
 

@@ -61,7 +61,7 @@ tkd_job tkd_pack_plan(tkd_packer *packer, const tkd_plan *plan, bool wants_band)
     tkd_job job = {.plan = *plan};
     job.xtc_protected =
         tkd_pack(packer, plan->xtc_protected, plan->xtc_protected_count, sizeof(int32_t)).at;
-    plan_estimates(&job, plan, wants_band || (plan->processed_logprobs && plan->top_logprobs >= 0));
+    plan_estimates(&job, plan, wants_band);
     return job;
 }
 
@@ -81,14 +81,29 @@ uint32_t tkd_pack_edit(tkd_packer *packer, tkd_job *job, size_t index, size_t co
     return place;
 }
 
+static bool needs_band(const tokdraw_request *request, const tkd_plan *plan) {
+    return request->probs || request->logprobs || request->statistics || request->kept ||
+           ((request->query_count || plan->top_logprobs >= 0) && plan->processed_logprobs);
+}
+
+void tkd_spare_draw(tokdraw_request *request, tkd_step *step, tkd_plan *plan) {
+    if (needs_band(request, step->plan)) return;
+    *plan = *step->plan;
+    plan->stage_count = 0;
+    plan->draw = TKD_DRAW_PLAIN;
+    step->plan = plan;
+    if (!request->query_count && plan->top_logprobs < 0) return;
+    step->edit_count = step->mask_count = step->forced_count = 0;
+    request->mask = NULL;
+}
+
 tkd_job tkd_pack_request(tkd_packer *packer, const tokdraw_request *request, const tkd_step *step) {
-    bool wants_band = request->probs || request->logprobs || request->statistics ||
-                      (request->query_count && step->plan->processed_logprobs);
-    tkd_job job = tkd_pack_plan(packer, step->plan, wants_band);
+    tkd_job job = tkd_pack_plan(packer, step->plan, needs_band(request, step->plan));
     job.noise = step->noise;
     memcpy(job.adaptive, step->adaptive, sizeof job.adaptive);
     job.has_edits = step->edit_count || step->forced_count;
     job.statistics = request->statistics;
+    job.counts_survivors = request->statistics || request->kept;
     job.forced = tkd_pack(packer, step->forced, step->forced_count, sizeof(int32_t));
     job.queries = tkd_pack(packer, request->queries, request->query_count, sizeof(tokdraw_logprob));
     job.edits = tkd_pack(packer, NULL, step->edit_count, sizeof(tkd_linked_edit)).at;

@@ -30,6 +30,10 @@ tkd_job tkd_pack_plan(tkd_packer *packer, const tkd_plan *plan, bool wants_band)
  * goes to the front and its others to the back. Returns its place. */
 uint32_t tkd_pack_edit(tkd_packer *packer, tkd_job *job, size_t index, size_t count, tkd_edit edit);
 
+/* For a request with `no_draw`, leaves out of the step what its outputs do not depend on, as the
+ * CPU does, so that none of that can fail it. The step may then point to `plan`. */
+void tkd_spare_draw(tokdraw_request *request, tkd_step *step, tkd_plan *plan);
+
 /* The job of a checked request. */
 tkd_job tkd_pack_request(tkd_packer *packer, const tokdraw_request *request, const tkd_step *step);
 

@@ -11,11 +11,14 @@
 #define EDITING_RULES                                                                              \
     (SEARCHING_RULES | MATCHING_RULES | RULE_BIT(LOGIT_BIAS) | RULE_BIT(LENGTH_DECAY) |            \
      RULE_BIT(SUPPRESS) | RULE_BIT(BAN_EOS) | RULE_BIT(MIN_TOKENS) | RULE_BIT(FORCE))
+#define KNOWN_RULES (EDITING_RULES | RULE_BIT(ALLOWED_IDS) | RULE_BIT(TOP_P_DECAY))
 
 const char *tkd_slot_objection(const tokdraw_sequence *sequence) {
-    uint32_t unknown = sequence->sampler->rules_on & ~(EDITING_RULES | RULE_BIT(ALLOWED_IDS));
+    uint32_t unknown = sequence->sampler->rules_on & ~KNOWN_RULES;
     if (!unknown) return NULL;
     if (unknown & RULE_BIT(THINKING)) return "thinking_budget";
+    if (unknown & RULE_BIT(HEALING)) return "token_healing";
+    if (unknown & RULE_BIT(LOOP_STOP)) return "repetition_detection";
 #define RULE_NAME(NAME, name) #name,
     static const char *const names[] = {TKD_RULES(RULE_NAME)};
     return names[__builtin_ctz(unknown)];
@@ -175,6 +178,15 @@ static void pack_stopping(tkd_packer *packer, tkd_slot *slot, const tkd_settings
     slot->forced_bos = pack_ids(packer, &first, first >= 0).at;
 }
 
+static tkd_slot_decay pack_top_p_decay(tkd_packer *packer, const tokdraw_sequence *sequence) {
+    tkd_rule_view view = tkd_view_of(sequence, TKD_RULE_TOP_P_DECAY);
+    tkd_id_set resets = view.settings->top_p_reset_ids;
+    return (tkd_slot_decay){
+        view.settings->top_p_decay, view.settings->top_p_min,
+        pack_ids(packer, resets.ids, resets.count),
+        (uint32_t)tkd_larger(*(const size_t *)view.state, sequence->prompt_count)};
+}
+
 static tkd_list pack_later_seeds(tkd_packer *packer, const tokdraw_sequence *sequence) {
     size_t first = sequence->backtrack_count;
     while (first > 0 && sequence->backtracks[first - 1].start > sequence->count) first--;
@@ -191,18 +203,22 @@ static tkd_list pack_later_seeds(tkd_packer *packer, const tokdraw_sequence *seq
 tkd_slot tkd_pack_slot(tkd_packer *packer, const tokdraw_sequence *sequence) {
     const tkd_settings *settings = &sequence->sampler->settings;
     uint32_t count = (uint32_t)sequence->count;
-    tkd_slot slot = {.state = sequence->finish.reason ? TKD_SLOT_FINISHED : TKD_SLOT_OPEN,
-                     .count = count,
-                     .prompt_count = (uint32_t)sequence->prompt_count,
-                     .placeholder_end = (uint32_t)sequence->placeholder_end,
-                     .max_count = count + history_length(tkd_tokens_to_max(sequence)),
-                     .job = tkd_pack_plan(packer, &settings->plan, false),
-                     .rules_on = sequence->sampler->rules_on};
+    tkd_slot slot = {
+        .state = sequence->finish.reason ? TKD_SLOT_FINISHED : TKD_SLOT_OPEN,
+        .count = count,
+        .prompt_count = (uint32_t)sequence->prompt_count,
+        .placeholder_end = (uint32_t)sequence->placeholder_end,
+        .max_count = count + history_length(tkd_tokens_to_max(sequence)),
+        .job = tkd_pack_plan(packer, &settings->plan,
+                             settings->plan.processed_logprobs && settings->plan.top_logprobs >= 0),
+        .rules_on = sequence->sampler->rules_on};
     slot.job.noise = (tkd_noise){tkd_noise_seed(sequence), (uint32_t)tkd_position(sequence) - count,
                                  sequence->choice_index};
     memcpy(slot.job.adaptive, sequence->adaptive, sizeof slot.job.adaptive);
     slot.job.has_edits = slot.rules_on & EDITING_RULES;
     slot.later_seeds = pack_later_seeds(packer, sequence);
+    if (slot.rules_on & RULE_BIT(TOP_P_DECAY))
+        slot.top_p_decay = pack_top_p_decay(packer, sequence);
     pack_allowed(packer, &slot.job, settings->allowed_token_ids);
     pack_edits(packer, &slot, sequence);
     pack_penalties(packer, &slot, settings);

@@ -15,11 +15,12 @@ static const struct {
     {0, "{\"temperature\": 0.8, \"top_k\": 50, \"top_p\": 0.9, \"repetition_penalty\": 1.3}"},
     {0, "{\"temperature\": 3, \"top_p\": 0.95, \"top_logprobs\": 0}"},
     {0, "{\"typical_p\": 0.6, \"dynatemp_range\": 0.5, \"top_n_sigma\": 3}"},
+    {0, "{\"top_p\": 0.5}"}, /* DEFERRED: it asks for no statistics */
     {0, "{\"mirostat\": 2, \"smoothing_factor\": 0.3}"},
     {0, "{\"min_p\": 0.02, \"adaptive_target\": 0.3}"},
     {1, "{\"temperature\": 0}"},
 };
-enum { ROWS = 2, CHECK_COUNT = sizeof CHECKS / sizeof *CHECKS };
+enum { ROWS = 2, DEFERRED = 3, CHECK_COUNT = sizeof CHECKS / sizeof *CHECKS };
 
 typedef struct self_check {
     tokdraw_cuda *cuda;
@@ -87,10 +88,12 @@ static bool set_up(self_check *check, tokdraw_error *error) {
     return !tkd_cuda_status(result, "set up the device", error);
 }
 
+static bool is_same(double a, double b) { return a == b || (isnan(a) && isnan(b)); }
+
 static bool agree(const tokdraw_result *a, const tokdraw_result *b) {
-    bool same_logprob = a->logprob == b->logprob || (isnan(a->logprob) && isnan(b->logprob));
-    return a->token == b->token && a->survivors == b->survivors && a->entropy == b->entropy &&
-           a->adaptive[0] == b->adaptive[0] && same_logprob;
+    return a->token == b->token && a->survivors == b->survivors &&
+           is_same(a->entropy, b->entropy) && a->adaptive[0] == b->adaptive[0] &&
+           is_same(a->logprob, b->logprob);
 }
 
 static bool compare(self_check *check, tokdraw_dtype dtype, tokdraw_error *error) {
@@ -103,7 +106,7 @@ static bool compare(self_check *check, tokdraw_dtype dtype, tokdraw_error *error
     tokdraw_request requests[CHECK_COUNT];
     for (size_t i = 0; i < CHECK_COUNT; i++) {
         requests[i] = (tokdraw_request){
-            .sequence = check->sequences[i], .row = CHECKS[i].row, .statistics = true};
+            .sequence = check->sequences[i], .row = CHECKS[i].row, .statistics = i != DEFERRED};
     }
     tokdraw_result on_cpu[CHECK_COUNT], on_device[CHECK_COUNT];
     tokdraw_batch batch = TOKDRAW_BATCH_INIT;

@@ -28,5 +28,5 @@ test-cuda-python: ## test the Python binding and adapters on the same shim
 	@PYTHONPATH=build/python-cuda/site OMP_NUM_THREADS=1 \
 	    "$$(scripts/peers)/bin/python" -m pytest -q tests/cuda/python
 
-gpu-check: ## parity, compute-sanitizer and a benchmark on a real GPU
+gpu-check: ## correctness, the Python path and the speed targets on a real GPU
 	@JOBS=$(JOBS) tests/cuda/gpu-check build-gpu

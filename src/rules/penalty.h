@@ -1,4 +1,4 @@
-/* The values of the edits that depend on the history, which a GPU works out too. */
+/* The values that depend on the history, which a GPU works out too. */
 #ifndef TKD_RULES_PENALTY_H
 #define TKD_RULES_PENALTY_H
 
@@ -30,6 +30,11 @@ TKD_RULE size_t tkd_dry_longest(double base, size_t allowed, size_t window) {
 /* `past` counts the tokens since the decay began. */
 TKD_RULE float tkd_length_boost(double factor, double past) {
     return tkd_saturate(tkd_pow(factor, past) - 1);
+}
+
+/* `age` counts the tokens since the output began, or since a reset token. */
+TKD_RULE double tkd_decayed_top_p(double top_p, double decay, double least, size_t age) {
+    return age ? tkd_max(top_p * tkd_pow(decay, (double)age), least) : top_p;
 }
 
 #endif

@@ -83,9 +83,11 @@ TKD_OUTLINE tkd_verdict tkd_judge(tkd_band *band, tkd_entry winner, float *scrat
 
 /* Makes the cut on the band that it was meant for. What lies past the tail stays dead. */
 TKD_OUTLINE void tkd_settle_cut(tkd_band *band) {
-    tkd_edge tail = band->tail;
-    double divisor = band->scale.divisor;
+    __shared__ tkd_edge tail;
+    __shared__ double divisor;
     tkd_block_update([&] {
+        tail = band->tail;
+        divisor = band->scale.divisor;
         band->head = tkd_top_edge();
         band->tail = tkd_bottom_edge();
         band->scale.divisor = band->estimate_divisor;
@@ -102,10 +104,8 @@ TKD_OUTLINE void tkd_settle_cut(tkd_band *band) {
     tkd_band_keep(band, tail);
 }
 
-/* The race, under a cut that may have been deferred. That leaves the band unfit for anything else.
- */
-TKD_OUTLINE tkd_entry tkd_race_deferred(tkd_band *band, const tkd_noise *noise, float *scratch) {
-    if (!band->is_deferred) return tkd_race(band, noise, scratch);
+/* Gives a token of -1 if only the exact cut can tell. */
+TKD_OUTLINE tkd_entry tkd_race_uncut(tkd_band *band, const tkd_noise *noise, float *scratch) {
     tkd_float_pair sums = tkd_estimate_totals(band);
     tkd_block_update([&] {
         tkd_bracket mass = tkd_cut_mass = tkd_widened(band, sums.first, sums.first);
@@ -128,7 +128,17 @@ TKD_OUTLINE tkd_entry tkd_race_deferred(tkd_band *band, const tkd_noise *noise, 
             }
         });
     }
-    tkd_settle_cut(band);
+    return {-INFINITY, -1};
+}
+
+/* The race, under a cut that may have been deferred. That leaves the band unfit for anything else.
+ */
+TKD_INLINE tkd_entry tkd_race_deferred(tkd_band *band, const tkd_noise *noise, float *scratch) {
+    if (band->is_deferred) {
+        tkd_entry winner = tkd_race_uncut(band, noise, scratch);
+        if (winner.token >= 0) return winner;
+        tkd_settle_cut(band);
+    }
     return tkd_race(band, noise, scratch);
 }
 

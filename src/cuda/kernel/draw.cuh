@@ -57,8 +57,8 @@ TKD_OUTLINE int32_t tkd_draw_mirostat(tkd_band *band, tkd_request *request) {
     const tkd_job &job = request->job;
     tkd_mirostat_cut(band, &job.plan, job.adaptive[0]);
     tkd_entry winner = tkd_race(band, &job.noise, request->bounds);
-    tkd_softmax softmax = tkd_band_softmax(band);
-    double logprob = tkd_score(softmax.scale, winner.logit) - softmax.log_sum;
+    tkd_report_band(band);
+    double logprob = tkd_logprob(winner.logit);
     if (threadIdx.x == 0) tkd_mirostat_update(&job.plan, logprob, request->outcome.adaptive);
     return winner.token;
 }
@@ -71,10 +71,8 @@ TKD_OUTLINE void tkd_run_stages(tkd_band *band, tkd_request *request) {
     }
 }
 
-TKD_OUTLINE tokdraw_status tkd_draw_row(tkd_band *band, tkd_request *request) {
+TKD_INLINE void tkd_draw_row(tkd_band *band, tkd_request *request, float best) {
     const tkd_job &job = request->job;
-    float best = tkd_settle_infinities(&request->row, tkd_row_best(&request->row));
-    if (best == -INFINITY) return TOKDRAW_NO_TOKEN_ALLOWED;
     if (threadIdx.x == 0) {
         band->estimate_divisor = job.estimate_divisor;
         band->may_defer = job.may_defer;
@@ -93,7 +91,6 @@ TKD_OUTLINE tokdraw_status tkd_draw_row(tkd_band *band, tkd_request *request) {
     if (threadIdx.x == 0) request->outcome.token = token;
     tkd_report(band, request, token);
     if (job.plan.draw == TKD_DRAW_ADAPTIVE_P) tkd_update_adaptive_p(request, token);
-    return TOKDRAW_OK;
 }
 
 /* Scans a slice of the row, and returns true in the last of its blocks, which is to go on. A row
@@ -103,21 +100,26 @@ TKD_OUTLINE bool tkd_scan_and_arrive(tkd_request *request, uint32_t *arrivals, u
     bool met_nan = !request->status && tkd_scan_slice(request, slice, slices);
     uint32_t arrived = tkd_block_arrive(arrivals, slices, met_nan);
     if (arrived >> TKD_FLAG_SHIFT && !request->job.plan.nan_bans) {
-        tkd_block_update([&] { request->status = TOKDRAW_NAN_LOGITS; });
+        tkd_block_update([&] { request->outcome.status = request->status = TOKDRAW_NAN_LOGITS; });
     }
     return arrived;
 }
 
 TKD_INLINE void tkd_sample_row(tkd_band *band, tkd_request *request) {
-    tokdraw_status status = request->status ? request->status : tkd_draw_row(band, request);
-    if (status == TOKDRAW_NO_TOKEN_ALLOWED && request->job.chain_count > 0) {
+    if (request->status) return;
+    float best = tkd_row_best(&request->row);
+    if (best == -INFINITY && request->job.chain_count > 0) {
         /* If only stopping is left, min_tokens gives way. */
         tkd_block_update([&] { request->without_min_tokens = true; });
         tkd_scan_slice(request, 0, 1);
         __syncthreads();
-        status = tkd_draw_row(band, request);
+        best = tkd_row_best(&request->row);
     }
-    if (threadIdx.x == 0) request->outcome.status = status;
+    if (best > -INFINITY) {
+        tkd_draw_row(band, request, tkd_settle_infinities(&request->row, best));
+    } else if (threadIdx.x == 0) {
+        request->outcome.status = TOKDRAW_NO_TOKEN_ALLOWED;
+    }
 }
 
 #endif

@@ -22,8 +22,8 @@ struct tkd_request {
     float *bounds;
 
     float *probs, *logprobs, *answers;
-    tokdraw_logprob *top;
-    uint32_t top_room;
+    tokdraw_logprob *top, *kept;
+    uint32_t *ranks, top_room, kept_room;
     tkd_outcome outcome; /* the first thread's alone */
 };
 
@@ -105,6 +105,9 @@ TKD_INLINE void tkd_load_batch_row(tkd_request *request, const tkd_launch &launc
         request->logprobs = job.logprobs;
         request->answers = (float *)((char *)launch.outcomes + job.answers);
         request->top = (tokdraw_logprob *)((char *)launch.outcomes + job.top);
+        request->ranks = job.ranks ? (uint32_t *)((char *)launch.outcomes + job.ranks) : NULL;
+        request->kept = (tokdraw_logprob *)((char *)launch.outcomes + job.kept.at);
+        request->kept_room = (uint32_t)job.kept.count;
         request->top_room = job.top ? (uint32_t)job.job.plan.top_logprobs : 0;
     }
     __syncthreads();

@@ -76,9 +76,9 @@ TKD_INLINE tkd_piece tkd_load_vectors(const uint4 *aligned, uint32_t skew, uint3
     return piece;
 }
 
-/* For the pieces at a row's ends, whose vectors would reach outside it. It ends the deepest chains
- * of calls, so it shifts logits in one at a time, which takes the fewest registers. */
-TKD_OUTLINE tkd_piece tkd_load_bytes(const tkd_row *row, uint32_t index) {
+/* For the pieces at a row's ends, whose vectors would reach outside it. It shifts logits in one at
+ * a time, which takes the least code and the fewest registers. */
+TKD_INLINE tkd_piece tkd_load_bytes(const tkd_row *row, uint32_t index) {
     tkd_piece piece = {};
     TKD_NO_UNROLL
     for (uint32_t token = index * TKD_PIECE; token < (index + 1) * TKD_PIECE; token++) {
@@ -89,41 +89,47 @@ TKD_OUTLINE tkd_piece tkd_load_bytes(const tkd_row *row, uint32_t index) {
     return piece;
 }
 
-/* Loads every TKD_THREADS-th piece from `first`. Past the row's end is -inf, and is not read. */
+/* Whether a piece's vectors lie within the row. */
+TKD_INLINE bool tkd_is_inner(const tkd_row *row, uint32_t index, bool skewed) {
+    uint32_t whole = row->size / TKD_PIECE;
+    return skewed ? index > 0 && index + 1 < whole : index < whole;
+}
+
 template <tokdraw_dtype DTYPE, bool SKEWED, uint32_t COUNT>
 TKD_INLINE void tkd_load_as(const tkd_row *row, uint32_t first, tkd_piece (&pieces)[COUNT]) {
     uint32_t skew = (uint32_t)((uintptr_t)row->logits % sizeof(uint4));
     const uint4 *aligned = (const uint4 *)((uintptr_t)row->logits - skew);
-    uint32_t size = row->size, whole = size / TKD_PIECE;
-    auto is_inner = [&](uint32_t index) {
-        return SKEWED ? index > 0 && index + 1 < whole : index < whole;
-    };
-    /* All the loads come first, so that they overlap. */
     TKD_UNROLL
     for (uint32_t i = 0; i < COUNT; i++) {
         uint32_t index = first + i * TKD_THREADS;
-        pieces[i] = tkd_load_vectors<DTYPE, SKEWED>(aligned, skew, index, is_inner(index));
-    }
-    TKD_UNROLL
-    for (uint32_t i = 0; i < COUNT; i++) {
-        uint32_t index = first + i * TKD_THREADS;
-        if (is_inner(index)) continue;
-        for (float &logit : pieces[i].logit) logit = -INFINITY;
-        if (index * TKD_PIECE < size) pieces[i] = tkd_load_bytes(row, index);
+        pieces[i] =
+            tkd_load_vectors<DTYPE, SKEWED>(aligned, skew, index, tkd_is_inner(row, index, SKEWED));
     }
 }
 
 template <bool SKEWED, uint32_t COUNT>
-TKD_INLINE void tkd_load_skewed(const tkd_row *row, uint32_t first, tkd_piece (&pieces)[COUNT]) {
+TKD_INLINE void tkd_load_inner(const tkd_row *row, uint32_t first, tkd_piece (&pieces)[COUNT]) {
     if (row->dtype == TOKDRAW_F32) return tkd_load_as<TOKDRAW_F32, SKEWED>(row, first, pieces);
     if (row->dtype == TOKDRAW_F16) return tkd_load_as<TOKDRAW_F16, SKEWED>(row, first, pieces);
     return tkd_load_as<TOKDRAW_BF16, SKEWED>(row, first, pieces);
 }
 
+/* Loads every TKD_THREADS-th piece from `first`. Past the row's end is -inf, and is not read. */
 template <uint32_t COUNT>
 TKD_INLINE void tkd_load_pieces(const tkd_row *row, uint32_t first, tkd_piece (&pieces)[COUNT]) {
-    if ((uintptr_t)row->logits % sizeof(uint4)) return tkd_load_skewed<true>(row, first, pieces);
-    return tkd_load_skewed<false>(row, first, pieces);
+    bool skewed = (uintptr_t)row->logits % sizeof(uint4);
+    if (skewed) {
+        tkd_load_inner<true>(row, first, pieces);
+    } else {
+        tkd_load_inner<false>(row, first, pieces);
+    }
+    TKD_UNROLL
+    for (uint32_t i = 0; i < COUNT; i++) {
+        uint32_t index = first + i * TKD_THREADS;
+        if (tkd_is_inner(row, index, skewed)) continue;
+        for (float &logit : pieces[i].logit) logit = -INFINITY;
+        if (index * TKD_PIECE < row->size) pieces[i] = tkd_load_bytes(row, index);
+    }
 }
 
 /* ---- Masks and edits, as a piece's bits ------------------------------------------------------ */

@@ -46,7 +46,7 @@ TKD_INLINE double tkd_key(const tkd_band *band, float logit, int32_t token) {
 /* Calls visit(logit, token, key, bin) for each token in question. */
 template <class Visit> TKD_INLINE void tkd_visit_selection(tkd_band *band, Visit visit) {
     const tkd_selection &selection = tkd_selecting;
-    tkd_visit(band, selection.window.low, [&](float logit, int32_t token) {
+    tkd_visit_as_listed(band, selection.window.low, [&](float logit, int32_t token) {
         if (logit > selection.window.high) return;
         double key = tkd_key(band, logit, token);
         if (key < selection.lowest || key > selection.highest) return;
@@ -157,6 +157,8 @@ TKD_OUTLINE tkd_selected tkd_select(tkd_band *band) {
     tkd_selection &selection = tkd_selecting;
     if (!tkd_list_from(band, selection.window.low)) tkd_narrow(band);
     for (;;) {
+        /* From here, and not from the visits: they end the deepest chains of calls. */
+        tkd_list_from(band, selection.window.low);
         tkd_key_range range = tkd_gather_candidates(band);
         if (tkd_candidate_count <= TKD_THREADS) return tkd_select_candidate(band);
         range = tkd_block_reduce(range, [](tkd_key_range a, tkd_key_range b) {

@@ -60,8 +60,16 @@ TKD_INLINE void tkd_assume_drafts(tkd_request *request, const int32_t *drafts, u
     tkd_slot &slot = request->slot;
     /* All the blocks that write here write the same, past the history's end. */
     int32_t *history = tkd_listed<int32_t>(request, slot.history);
-    for (uint32_t i = 0; history && i < depth; i++) atomicExch(&history[slot.count + i], drafts[i]);
-    slot.count += depth;
+    tkd_slot_decay &decay = slot.top_p_decay;
+    for (uint32_t i = 0; i < depth; i++) {
+        if (history) atomicExch(&history[slot.count], drafts[i]);
+        slot.count++;
+        if (tkd_is_listed(request, decay.reset_ids, drafts[i])) decay.since = slot.count;
+    }
+    if (slot.rules_on >> TKD_RULE_TOP_P_DECAY & 1) {
+        double &top_p = slot.job.plan.top_p;
+        top_p = tkd_decayed_top_p(top_p, decay.factor, decay.least, slot.count - decay.since);
+    }
     slot.job.noise.position += slot.count;
     const tkd_later_seed *later = tkd_listed<tkd_later_seed>(request, slot.later_seeds.at);
     for (size_t i = 0; i < slot.later_seeds.count && later[i].start <= slot.count; i++) {
@@ -97,6 +105,7 @@ TKD_OUTLINE void tkd_load_slot_row(tkd_request *request, const tkd_launch &launc
         request->is_slot = true;
         request->texts = launch.texts;
         request->probs = request->logprobs = NULL;
+        request->kept_room = 0;
         request->top = rows.top_logprobs + row * rows.top_count;
         size_t wanted = job.plan.top_logprobs > 0 ? (size_t)job.plan.top_logprobs : 0;
         request->top_room = (uint32_t)(wanted < rows.top_count ? wanted : rows.top_count);
@@ -117,6 +126,8 @@ TKD_INLINE bool tkd_accept_token(const tkd_request *request, tkd_slot *slot, uin
     const tkd_slot &own = request->slot;
     if (own.history) tkd_listed<int32_t>(request, own.history)[count] = outcome.token;
     slot->count = count + 1;
+    if (tkd_is_listed(request, own.top_p_decay.reset_ids, outcome.token))
+        slot->top_p_decay.since = count + 1;
     memcpy(slot->job.adaptive, outcome.adaptive, sizeof outcome.adaptive);
     bool finishes = count + 1 == own.max_count ||
                     tkd_is_listed(request, own.finishing_ids[0], outcome.token) ||

@@ -7,9 +7,11 @@
 
 /* The stages name these in dozens of places. One copy of each keeps the kernel small, and a step
  * after a forward pass finds none of it in a cache. */
-TKD_OUTLINE double tkd_one_log(double x) { return tkd_log(x); }
-TKD_OUTLINE double tkd_one_exp(double x) { return tkd_exp(x); }
-TKD_OUTLINE float tkd_one_lowest_logit(tkd_scale scale, double centre, double offset, bool strict) {
+#define TKD_ONE_COPY [[maybe_unused]] static __host__ __device__ __noinline__
+TKD_ONE_COPY double tkd_one_log(double x) { return tkd_log(x); }
+TKD_ONE_COPY double tkd_one_exp(double x) { return tkd_exp(x); }
+TKD_ONE_COPY float tkd_one_lowest_logit(tkd_scale scale, double centre, double offset,
+                                        bool strict) {
     return tkd_lowest_logit(scale, centre, offset, strict);
 }
 #define tkd_log tkd_one_log
@@ -171,13 +173,19 @@ template <class Visit> TKD_INLINE void tkd_visit_list(tkd_band *band, float low,
 }
 
 /* Calls visit(logit, token) for each live token from `low` up, on any thread and in any order. */
-template <class Visit> TKD_INLINE void tkd_visit(tkd_band *band, float low, Visit visit) {
+template <class Visit> TKD_INLINE void tkd_visit_as_listed(tkd_band *band, float low, Visit visit) {
     low = tkd_higher(low, band->tail.logit);
-    if (tkd_list_from(band, low)) {
+    if (low >= band->listed_low) {
         tkd_visit_list(band, low, visit);
     } else {
         tkd_visit_groups(band, band->row.maxima, tkd_at_least(low), low, TKD_SPAN, visit);
     }
+}
+
+/* The same, after listing them if they fit. */
+template <class Visit> TKD_INLINE void tkd_visit(tkd_band *band, float low, Visit visit) {
+    tkd_list_from(band, low);
+    tkd_visit_as_listed(band, low, visit);
 }
 
 #endif

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define __global__
+#define __host__
 #define __device__
 #define __grid_constant__
 #define __launch_bounds__(threads, blocks)

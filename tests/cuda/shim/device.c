@@ -14,6 +14,7 @@ struct CUctx_st {
 enum { MOST_CONTEXTS = 8 };
 static struct CUctx_st primaries[2] = {{0}, {1}}, *contexts[MOST_CONTEXTS];
 static size_t top;
+static bool has_context[2];
 
 cudaError_t shim_fail(cudaError_t error) { return last_error = error; }
 
@@ -31,7 +32,7 @@ static int get_device(int *handle, int number) {
 
 static int retain_context(struct CUctx_st **context, int device) {
     if (shim_should_fail()) return cudaErrorMemoryAllocation;
-    shim.has_context[device] = true;
+    has_context[device] = true;
     *context = &primaries[device];
     return 0;
 }
@@ -54,6 +55,12 @@ static int get_context(struct CUctx_st **context) {
     return 0;
 }
 
+static int get_state(int device, unsigned *flags, int *is_on) {
+    *flags = 0;
+    *is_on = has_context[device];
+    return 0;
+}
+
 cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, unsigned version,
                                              unsigned long long flags, void *status) {
     (void)version, (void)flags, (void)status;
@@ -64,6 +71,7 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, 
                  {"cuDevicePrimaryCtxRetain", (void (*)(void))retain_context},
                  {"cuCtxPushCurrent", (void (*)(void))push_context},
                  {"cuCtxPopCurrent", (void (*)(void))pop_context},
+                 {"cuDevicePrimaryCtxGetState", (void (*)(void))get_state},
                  {"cuCtxGetCurrent", (void (*)(void))get_context}};
     if (shim_should_fail()) return shim_fail(cudaErrorInvalidValue);
     *function = NULL;
@@ -96,7 +104,7 @@ cudaError_t cudaGetDevice(int *device) {
 
 cudaError_t cudaSetDevice(int device) {
     if (device < 0 || device >= shim.devices) return shim_fail(cudaErrorInvalidDevice);
-    shim.has_context[device] = true;
+    has_context[device] = true;
     contexts[top] = &primaries[device];
     return cudaSuccess;
 }

@@ -98,7 +98,6 @@ static void meet(meeting *group, uint32_t first, uint32_t count, const char *sit
 
 int shim_barrier(int predicate, const char *site) {
     uint64_t *any = block.values[block.round];
-    shim.barriers += !block.arrived;
     *any = (block.arrived && *any) || predicate;
     meet(&block, 0, running->threads, site);
     return (int)*any;

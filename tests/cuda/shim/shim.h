@@ -31,9 +31,7 @@ typedef struct shim_state {
     size_t bytes_copied; /* to the device or from it */
     const void *watched; /* the kernel's reads of these bytes are counted */
     size_t watched_size, bytes_read;
-    size_t doubles;  /* times that a token's logit or count met double precision */
-    size_t barriers; /* that a block passed */
-    bool has_context[2];
+    size_t doubles; /* times that a token's logit or count met double precision */
 } shim_state;
 
 extern __attribute__((visibility("default"))) shim_state shim;

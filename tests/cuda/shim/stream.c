@@ -225,6 +225,12 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     return cudaSuccess;
 }
 
+/* The shim has no clock: every task takes a second. */
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end) {
+    *milliseconds = 1000 * (float)(end->number - start->number);
+    return cudaSuccess;
+}
+
 /* One task for each poll, so that a polling loop ends. */
 cudaError_t cudaEventQuery(cudaEvent_t event) {
     shim_current_device();
