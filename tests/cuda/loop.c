@@ -37,7 +37,7 @@ void loop_begin(slot_loop *loop, rng *random, tokdraw_context *cpu, const tokdra
     *loop = (slot_loop){.cpu = cpu, .logits = logits, .vocab_size = tokdraw_vocab_size(vocab)};
     tokdraw_cuda_capacity capacity = {sizeof capacity, vocab,        LOOP_SLOTS,
                                       LOOP_ROWS,       LOOP_HISTORY, 0};
-    loop->cuda = tokdraw_cuda_new(-1, NULL);
+    loop->cuda = mirror_cuda();
     mirror_require(!tokdraw_cuda_reserve(loop->cuda, &capacity, NULL) &&
                        !cudaStreamCreateWithFlags(&loop->stream, cudaStreamNonBlocking),
                    "no slots");

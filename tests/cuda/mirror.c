@@ -4,7 +4,6 @@
 #include "rules/dtype.h"
 #include "sequence/step.h"
 
-#include <cuda_runtime_api.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,6 +15,35 @@ void mirror_require(bool holds, const char *otherwise) {
 
 bool mirror_same(double a, double b) {
     return tkd_double_bits(a) == tkd_double_bits(b) || (isnan(a) && isnan(b));
+}
+
+tokdraw_cuda *mirror_cuda(void) {
+    tokdraw_error error = {TOKDRAW_OK, ""};
+    tokdraw_cuda *cuda = tokdraw_cuda_new(-1, &error);
+    mirror_require(cuda, error.message);
+    return cuda;
+}
+
+tokdraw_vocab *mirror_vocab(size_t size) {
+    tokdraw_vocab_spec spec = TOKDRAW_VOCAB_SPEC_INIT;
+    spec.token_count = size;
+    tokdraw_vocab *vocab = tokdraw_vocab_new(&spec, NULL);
+    mirror_require(vocab, "no vocabulary");
+    return vocab;
+}
+
+tokdraw_sequence *mirror_sequence(const tokdraw_vocab *vocab, const char *json,
+                                  const int32_t *prompt, size_t count) {
+    tokdraw_error error = {TOKDRAW_OK, ""};
+    tokdraw_params *params = tokdraw_params_new(NULL, &error);
+    bool set = params && !tokdraw_params_set_json(params, NULL, json, strlen(json), &error);
+    tokdraw_sampler *sampler = set ? tokdraw_sampler_new(params, vocab, &error) : NULL;
+    tokdraw_sequence *sequence =
+        sampler ? tokdraw_sequence_new(sampler, prompt, count, &error) : NULL;
+    mirror_require(sequence, error.message);
+    tokdraw_sampler_free(sampler);
+    tokdraw_params_free(params);
+    return sequence;
 }
 
 static void copy(void *to, const void *from, size_t size, enum cudaMemcpyKind kind) {
@@ -72,7 +100,6 @@ tokdraw_status mirror_sample(tokdraw_cuda *cuda, const tokdraw_batch *batch, tok
     size_t size = (moved.rows - 1) * moved.row_stride + moved.columns * tkd_dtype_size(moved.dtype);
     size_t shift = (uintptr_t)batch->logits % 16;
     char *logits = mirror_upload(NULL, shift + size);
-    copy(logits + shift, batch->logits, size, cudaMemcpyHostToDevice);
     int32_t *tokens = mirror_upload(NULL, moved.count * sizeof *tokens);
     tokdraw_request *requests = calloc(moved.count, sizeof *requests);
     mirror_require(requests, "no memory");
@@ -80,13 +107,19 @@ tokdraw_status mirror_sample(tokdraw_cuda *cuda, const tokdraw_batch *batch, tok
     moved.logits = logits + shift;
     moved.requests = requests;
 
-    status = tokdraw_cuda_enqueue(cuda, &moved, tokens, NULL, error);
+    cudaStream_t stream = NULL;
+    mirror_require(
+        !cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) &&
+            !cudaMemcpyAsync(logits + shift, batch->logits, size, cudaMemcpyHostToDevice, stream),
+        "a copy failed");
+    status = tokdraw_cuda_enqueue(cuda, &moved, tokens, stream, error);
     if (!status) {
         status = tokdraw_cuda_collect(cuda, error);
         check_tokens(&moved, tokens);
     }
     for (size_t i = 0; i < moved.count; i++) download_request(batch->requests[i], requests[i]);
     free(requests);
+    cudaStreamDestroy(stream);
     cudaFree(tokens);
     cudaFree(logits);
     return status;

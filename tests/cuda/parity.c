@@ -30,7 +30,8 @@ typedef struct round_state {
 
 /* What one back end is asked for and gives, for one request. */
 typedef struct answer {
-    tokdraw_logprob top[TOP_MOST], queries[QUERIES];
+    tokdraw_logprob top[TOP_MOST], kept[TOP_MOST], queries[QUERIES];
+    uint32_t ranks[QUERIES];
     float *probs, *logprobs;
 } answer;
 
@@ -39,6 +40,7 @@ typedef struct generation {
     size_t size;
     tokdraw_sequence *sequence;
     uint32_t *mask;
+    tokdraw_edit edits[QUERIES];
     answer on[2];
 } generation;
 
@@ -102,9 +104,7 @@ static void begin(generation *made, round_state *round) {
     size_t prompt_count = (size_t)RANDOM_PICK(random, 0, 10, PROMPT_MOST);
     for (size_t i = 0; i < prompt_count; i++) prompt[i] = (int32_t)random_below(random, size);
 
-    tokdraw_vocab_spec spec = TOKDRAW_VOCAB_SPEC_INIT;
-    spec.token_count = size;
-    tokdraw_vocab *vocab = tokdraw_vocab_new(&spec, NULL);
+    tokdraw_vocab *vocab = mirror_vocab(size);
     tokdraw_params *params = tokdraw_params_new(NULL, NULL);
     if (tokdraw_params_set_json(params, NULL, made->json, strlen(made->json), NULL)) abort();
     if (random_chance(random, 0.1)) {
@@ -137,6 +137,8 @@ static void end(generation *made) {
 /* The same `random` asks for the same things, of either side. */
 static tokdraw_request ask(generation *made, int side, rng random) {
     answer *out = &made->on[side];
+    memset(out->kept, 0, sizeof out->kept);
+    memset(out->ranks, 0, sizeof out->ranks);
     tokdraw_request request = {.sequence = made->sequence, .top_logprobs = out->top};
     request.row = random_below(&random, ROWS);
     request.statistics = random_chance(&random, 0.5);
@@ -145,7 +147,19 @@ static tokdraw_request ask(generation *made, int side, rng random) {
     if (random_chance(&random, 0.2)) {
         request.queries = out->queries;
         request.query_count = QUERIES;
+        if (random_chance(&random, 0.5)) request.query_ranks = out->ranks;
     }
+    if (random_chance(&random, 0.1)) {
+        request.kept = out->kept;
+        request.kept_capacity = (size_t)RANDOM_PICK(&random, 0, 1, 30, 256, TOP_MOST);
+    }
+    request.no_draw = random_chance(&random, 0.1);
+    for (size_t i = 0; i < QUERIES; i++) {
+        made->edits[i] = (tokdraw_edit){(int32_t)random_below(&random, made->size),
+                                        (float)RANDOM_PICK(&random, 9, -INFINITY)};
+    }
+    request.edits = made->edits;
+    request.edit_count = random_chance(&random, 0.1) ? QUERIES : 0;
     for (size_t i = 0; i < request.query_count; i++) {
         out->queries[i] = (tokdraw_logprob){(int32_t)random_below(&random, made->size), 0};
     }
@@ -178,6 +192,8 @@ static const char *difference(const generation *made, const tokdraw_result *a,
     if (!mirror_same(a->logprob, b->logprob) || a->top_count != b->top_count) return "logprob";
     if (a->status) return NULL;
     if (!same_logprobs(cpu->top, device->top, a->top_count)) return "top logprobs";
+    if (!same_logprobs(cpu->kept, device->kept, TOP_MOST)) return "kept";
+    if (memcmp(cpu->ranks, device->ranks, sizeof cpu->ranks) != 0) return "ranks";
     for (size_t i = 0; i < 2 * made->size; i++) {
         if (!mirror_same(cpu->probs[i], device->probs[i])) return "distribution";
     }
@@ -205,7 +221,7 @@ static size_t step(round_state *round, generation *all, tokdraw_context *cpu, to
         if (!same_logprobs(all[i].on[CPU].queries, requests[i].queries, queries))
             differs = "queries";
         if (i == 0 && strcmp(errors[CPU].message, errors[DEVICE].message) != 0) differs = "message";
-        if (!drawn->status && tokdraw_accept(all[i].sequence, drawn->token, drawn, NULL)) {
+        if (drawn->token >= 0 && tokdraw_accept(all[i].sequence, drawn->token, drawn, NULL)) {
             differs = "acceptance";
         }
         if (differs)
@@ -220,9 +236,7 @@ static size_t step(round_state *round, generation *all, tokdraw_context *cpu, to
 /* The sequences of the full vocabulary go on from where they are, in slots. */
 static size_t step_in_slots(round_state *round, generation *all, tokdraw_context *cpu,
                             size_t *draws) {
-    tokdraw_vocab_spec spec = TOKDRAW_VOCAB_SPEC_INIT;
-    spec.token_count = round->columns;
-    tokdraw_vocab *vocab = tokdraw_vocab_new(&spec, NULL);
+    tokdraw_vocab *vocab = mirror_vocab(round->columns);
     slot_loop loop;
     loop_begin(&loop, &round->random, cpu, vocab, round->batch);
     tokdraw_vocab_free(vocab);

@@ -12,9 +12,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LARGE = 128256, LONG_HISTORY = 32768 };
+enum { LONG_HISTORY = 32768 };
 
-static float logits[LARGE];
+static float logits[LARGE_ROW];
 static int32_t prompt[LONG_HISTORY];
 static tokdraw_context *cpu;
 
@@ -29,11 +29,10 @@ static struct {
     tokdraw_cuda_rows rows;
 } the;
 
-/* A large row is a real one repeated, in bf16: its tail is as heavy, and has many ties. */
+/* A large row is in bf16, which gives it many ties. */
 static void begin_row(size_t index, bool is_large) {
-    size_t real_size = real_row(index, logits);
-    the.size = is_large ? LARGE : real_size;
-    for (size_t i = real_size; i < the.size; i++) logits[i] = logits[i - real_size];
+    if (is_large) large_real_row(index, logits);
+    the.size = is_large ? LARGE_ROW : real_row(index, logits);
     static char stored[sizeof logits];
     tokdraw_dtype dtype = is_large ? TOKDRAW_BF16 : TOKDRAW_F32;
     store_row(logits, the.size, dtype, stored);
@@ -124,7 +123,7 @@ TEST(the_row_is_read_once_and_few_tokens_meet_double_precision) {
     assert_true(holds);
 }
 
-/* The counts are not 0 by default: survivors take the exact cut, over the whole row. */
+/* The counts are not 0 by default: min_keep needs the exact cut, over the whole row. */
 TEST(an_exact_cut_is_counted) {
     work total = {0};
     begin_row(0, false);

@@ -6,6 +6,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static tokdraw_context *cpu;
@@ -14,9 +15,13 @@ static tokdraw_cuda *cuda;
 /* Returns the device's result. */
 static tokdraw_result compare(tokdraw_request request, const float *logits, size_t size,
                               const char *settings) {
-    request.statistics = true;
-    tokdraw_result expected = sample_row(cpu, request, logits, size), result;
+    tokdraw_result result;
     tokdraw_batch batch = batch_of(logits, TOKDRAW_F32, 1, size, &request, &result, 1);
+    mirror_sample(cuda, &batch, NULL); /* where a cut may be deferred */
+    request.statistics = true;
+    tokdraw_result expected = sample_row(cpu, request, logits, size);
+    if (result.token != expected.token)
+        fail_msg("%s: token %d, not %d", settings, result.token, expected.token);
     mirror_sample(cuda, &batch, NULL);
     if (result.status != expected.status || result.token != expected.token ||
         result.survivors != expected.survivors ||
@@ -109,6 +114,67 @@ TEST(forcing_and_min_tokens_give_way) {
     assert_int_equal(compare_on(forcing, row, SIZE).survivors, 2);
 }
 
+/* ---- Where single precision cannot tell --------------------------------------------------------
+ */
+
+static float real[REAL_ROW_MOST];
+static size_t real_size;
+
+static int32_t token_at(bool on_device, const char *format, double value, uint64_t seed) {
+    char settings[200];
+    snprintf(settings, sizeof settings, format, value);
+    tokdraw_sequence *sequence = begin_generation(vocab_of_size(real_size), settings, NO_TOKENS);
+    tokdraw_sequence_set_seed(sequence, seed, 0);
+    tokdraw_request request = {.sequence = sequence};
+    tokdraw_result result;
+    tokdraw_batch batch = batch_of(real, TOKDRAW_F32, 1, real_size, &request, &result, 1);
+    assert_false(on_device ? mirror_sample(cuda, &batch, NULL) : tokdraw_sample(cpu, &batch, NULL));
+    tokdraw_sequence_free(sequence);
+    return result.token;
+}
+
+/* Bisects for a value at which the CPU's token changes, and compares on both sides of it. */
+static bool compare_at_the_turn(const char *format, double low, double high, uint64_t seed) {
+    int32_t at_high = token_at(false, format, high, seed);
+    if (token_at(false, format, low, seed) == at_high) return false;
+    while (high - low > 1e-13 * high) {
+        double middle = (low + high) / 2;
+        *(token_at(false, format, middle, seed) == at_high ? &high : &low) = middle;
+    }
+    const double values[] = {low, high, low * (1 - 6e-5), high * (1 + 6e-5)};
+    for (size_t i = 0; i < sizeof values / sizeof *values; i++) {
+        if (token_at(true, format, values[i], seed) == token_at(false, format, values[i], seed))
+            continue;
+        fail_msg("%s at %.17g, seed %d", format, values[i], (int)seed);
+    }
+    return true;
+}
+
+TEST(a_winner_on_the_very_edge_of_a_cut_or_a_tie) {
+    static const struct {
+        const char *format;
+        double low, high;
+    } turns[] = {
+        {"{'top_p': %.17g, 'temperature': 1.1}", 0.06, 0.999},
+        {"{'top_p': %.17g, 'min_p': 1e-4, 'temperature': 2, 'order': ['top_p', 'min_p', "
+         "'temperature']}",
+         0.06, 0.999},
+        {"{'typical_p': %.17g}", 0.06, 0.999},
+        {"{'typical_p': %.17g, 'temperature': 0.3, 'order': ['typical_p', 'temperature']}", 0.06,
+         0.999},
+        {"{'epsilon_cutoff': %.17g}", 1e-7, 0.2},
+        {"{'eta_cutoff': %.17g}", 1e-7, 0.9},
+        {"{'xtc_probability': 1, 'xtc_threshold': %.17g}", 1e-3, 0.4},
+        {"{'temperature': %.17g}", 0.3, 3}, /* two runners finish together */
+    };
+    for (size_t i = 0; i < sizeof turns / sizeof *turns; i++) {
+        for (uint64_t seed = 0, found = 0; found < 6; seed++) {
+            real_size = real_row(seed % REAL_ROW_COUNT, real);
+            found += compare_at_the_turn(turns[i].format, turns[i].low, turns[i].high, seed);
+        }
+    }
+}
+
 /* These have the rules that need token texts, such as choices and DRY's breakers. */
 TEST(random_generations_match_step_by_step) {
     rng random = {8};
@@ -117,6 +183,7 @@ TEST(random_generations_match_step_by_step) {
         char settings[4096];
         tokdraw_sequence *sequence = begin_random_generation(&random, settings, sizeof settings);
         for (int i = 0; i < 8 && !info_of(sequence).finish_reason; i++, steps++) {
+            if (info_of(sequence).must_backtrack) break;
             for (size_t j = 0; j < RANDOM_VOCAB_SIZE; j++) row[j] = (float)random_normal(&random);
             uint32_t mask = (uint32_t)random_bits(&random) | (i % 3 ? UINT32_MAX : 0);
             tokdraw_request request = {.sequence = sequence, .mask = &mask, .mask_words = 1};
@@ -137,6 +204,7 @@ int main(void) {
         cmocka_unit_test(a_count_passes_a_crowd_of_ties_and_the_row),
         cmocka_unit_test(the_largest_vocabulary),
         cmocka_unit_test(forcing_and_min_tokens_give_way),
+        cmocka_unit_test(a_winner_on_the_very_edge_of_a_cut_or_a_tie),
         cmocka_unit_test(random_generations_match_step_by_step),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,5 @@
 /* Slots give the CPU's tokens under every rule, and keep what tokdraw_cuda.h promises. */
+#include "cuda/pack.h"
 #include "loop.h"
 #include "mirror.h"
 #include "sequence/sequence.h"
@@ -57,20 +58,21 @@ TEST(random_rules_match_step_by_step) {
     while (accepted < 3000) {
         char settings[4096];
         tokdraw_sequence *sequence = begin_random_generation(&random, settings, sizeof settings);
+        const char *objection = tkd_slot_objection(sequence);
+        if (objection) {
+            bool is_loop = strcmp(objection, "repetition_detection") == 0;
+            assert_non_null(strstr(settings, is_loop ? "loop_" : objection));
+            tokdraw_sequence_free(sequence);
+            continue;
+        }
         show_edits(sequence);
         slot_loop loop;
         begin_loop(&loop, &random, sequence);
-        tokdraw_status status = tokdraw_cuda_admit(loop.cuda, 0, sequence, loop.stream, &error);
-        if (status) {
-            assert_int_equal(status, TOKDRAW_BAD_PARAMETER);
-            *strchr(error.message, ' ') = '\0';
-            assert_non_null(strstr(settings, error.message));
-        }
-        for (uint32_t slot = 0; !status && slot < LOOP_SLOTS; slot++) {
+        for (uint32_t slot = 0; slot < LOOP_SLOTS; slot++) {
             assert_false(
                 loop_admit(&loop, slot, tokdraw_sequence_clone(sequence, slot, NULL), NULL));
         }
-        for (int step = 0; !status && step < 5; step++) {
+        for (int step = 0; step < 5; step++) {
             for (size_t i = 0; i < (size_t)LOOP_ROWS * RANDOM_VOCAB_SIZE; i++) {
                 double rare = RANDOM_PICK(&random, -INFINITY, -INFINITY, -INFINITY, INFINITY, 0);
                 logits[i] = (float)(random_chance(&random, 0.02) ? rare : random_normal(&random));

@@ -1,0 +1,2 @@
+/* For the shim. */
+#include "read.cu"
