@@ -113,9 +113,12 @@ TOKDRAW_API tokdraw_status tokdraw_params_set_json(tokdraw_params *params, const
 /* Some rules need an engine's help. Until the engine declares that it gives it, they are refused by
  * name, or in a preset skipped with a warning. */
 enum {
-    TOKDRAW_CAN_HEAL = 1,        /* token_healing: it calls tokdraw_sequence_heal */
-    TOKDRAW_CAN_BACKTRACK = 2,   /* banned_strings: it heeds tokdraw_sequence_info.must_backtrack */
-    TOKDRAW_CAN_SEARCH_BEAMS = 4 /* num_beams: it heeds tokdraw_sampler_beams */
+    TOKDRAW_CAN_HEAL = 1,      /* token_healing: it calls tokdraw_sequence_heal */
+    TOKDRAW_CAN_BACKTRACK = 2, /* banned_strings: it heeds tokdraw_sequence_info.must_backtrack */
+    TOKDRAW_CAN_SEARCH_BEAMS = 4, /* num_beams: it heeds tokdraw_sampler_beams */
+    /* It copies settings through the report's "params" and shows that to nobody. So a watermark's
+     * keys stand there, where otherwise a word stands that is refused when it is loaded. */
+    TOKDRAW_CAN_GUARD_KEYS = 8
 };
 TOKDRAW_API void tokdraw_params_declare(tokdraw_params *params, uint32_t abilities);
 
@@ -145,7 +148,7 @@ typedef struct tokdraw_param_info {
     size_t size;
     const char *name;
     /* "number", "integer", "boolean", "keyword", "ids", "strings", "bias", "id_lists",
-     * "sequence_bias", "breakers", "order", "pair" or "object" */
+     * "sequence_bias", "breakers", "order", "key", "keys", "pair" or "object" */
     const char *type;
     const char *group;         /* a heading for help text */
     const char *default_value; /* JSON */
@@ -269,7 +272,7 @@ TOKDRAW_API size_t tokdraw_sequence_save(const tokdraw_sequence *sequence, void 
 
 /* A sequence whose draws and rollbacks equal the saved one's. Bytes that are damaged, or were saved
  * with another vocabulary or other settings, are TOKDRAW_BAD_INPUT. The settings may differ in
- * `seed`, `choice_index` and the log-probabilities that they ask for. */
+ * `seed`, `choice_index`, a watermark's keys and the log-probabilities that they ask for. */
 TOKDRAW_API tokdraw_sequence *tokdraw_sequence_restore(const tokdraw_sampler *sampler,
                                                        const void *bytes, size_t length,
                                                        tokdraw_error *error);
@@ -367,7 +370,7 @@ typedef struct tokdraw_edit {
 typedef enum tokdraw_trace_kind {
     TOKDRAW_TRACE_INPUT = 0, /* the row as it was given */
     TOKDRAW_TRACE_EDIT = 1,
-    TOKDRAW_TRACE_STAGE = 2 /* mirostat and adaptive-p too */
+    TOKDRAW_TRACE_STAGE = 2 /* mirostat, adaptive-p and a watermark too */
 } tokdraw_trace_kind;
 
 /* The distribution after one edit or stage. Valid during the callback. */
@@ -550,6 +553,24 @@ TOKDRAW_API tokdraw_status tokdraw_verify(tokdraw_context *context, tokdraw_sequ
 TOKDRAW_API tokdraw_status tokdraw_guide(tokdraw_context *context, const void *cond,
                                          const void *uncond, tokdraw_dtype dtype, size_t count,
                                          double scale, float *guided, tokdraw_error *error);
+
+/* ---- Watermarks ----------------------------------------------------------------------------- */
+
+typedef struct tokdraw_detection {
+    size_t size;
+    size_t scored_count; /* tokens that count as evidence; a repeat does not */
+    double score;        /* the green list's z-score, SynthID's mean g-value, or Gumbel's sum */
+    double p_value;      /* the chance that text written without the key scores as high */
+} tokdraw_detection;
+/* clang-format off */
+#define TOKDRAW_DETECTION_INIT {sizeof(tokdraw_detection), 0, 0, 0}
+/* clang-format on */
+
+/* Tests an output, without its prompt, for the sampler's watermark; no other setting matters. See
+ * docs/watermarks.md for what that can show. Fails if the sampler has no watermark. */
+TOKDRAW_API tokdraw_status tokdraw_detect(const tokdraw_sampler *sampler, const int32_t *tokens,
+                                          size_t count, tokdraw_detection *detection,
+                                          tokdraw_error *error);
 
 #ifdef __cplusplus
 }

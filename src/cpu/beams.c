@@ -69,7 +69,8 @@ tokdraw_beams *tokdraw_beams_new(const tokdraw_sequence *start, tokdraw_error *e
         return NULL;
     }
     const tkd_settings *settings = &start->sampler->settings;
-    if (settings->plan.draw != TKD_DRAW_PLAIN || tkd_is_on(settings, TKD_BANNED_STRINGS)) {
+    if (settings->plan.draw != TKD_DRAW_PLAIN || settings->plan.watermark ||
+        tkd_is_on(settings, TKD_BANNED_STRINGS)) {
         tkd_describe(error, TOKDRAW_BAD_PARAMETER,
                      "beam search cannot follow an adaptive draw, a watermark or banned_strings");
         return NULL;

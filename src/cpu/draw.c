@@ -4,6 +4,7 @@
 #include "batch/batch.h"
 #include "cpu/outputs.h"
 #include "cpu/race.h"
+#include "cpu/reweigh.h"
 #include "cpu/trace.h"
 #include "rules/dtype.h"
 #include "rules/stages.h"
@@ -54,10 +55,15 @@ static tokdraw_status start(const tkd_cpu_job *job, raw_softmax *raw, tokdraw_re
     return tkd_prepare(job, TKD_RULE_COUNT);
 }
 
+static bool has_keyed_noise(const tkd_cpu_job *job) {
+    return job->step.mark.kind == TKD_WATERMARK_GUMBEL;
+}
+
 static tkd_race race_for(const tkd_cpu_job *job, uint32_t purpose) {
     return (tkd_race){.band = &job->workspace->band,
                       .noise = job->step.noise,
                       .purpose = purpose,
+                      .keyed = has_keyed_noise(job) ? &job->step.mark.keyed : NULL,
                       .bounds = job->workspace->bounds};
 }
 
@@ -129,13 +135,19 @@ static tokdraw_status draw(const tkd_cpu_job *job, const tkd_draft *draft, tokdr
     tkd_band *band = &job->workspace->band;
     band->may_estimate = job->workspace->shortcuts;
     band->may_defer = band->may_estimate && !wants_final_distribution(job);
-    for (int32_t i = 0; i < plan->stage_count; i++) {
+    int32_t before_mark = tkd_stages_before_mark(plan);
+    for (int32_t i = 0; i < before_mark; i++) {
         if (tkd_band_defer_stage(band, plan, i)) continue;
         result->xtc_fired |= tkd_run_stage(band, plan, plan->stages[i], job->step.noise);
     }
+    if (job->step.mark.kind && !tkd_reweigh(job->workspace, &job->step.mark))
+        return TOKDRAW_NO_MEMORY;
+    if (before_mark < plan->stage_count) tkd_stage_temperature(band, plan);
     tkd_band_apply_adaptive(band, plan, job->step.adaptive);
     if (!job->request->no_draw) {
-        result->token = draft ? draw_by_ratio(job, draft) : draw_plainly(job, TKD_PURPOSE_DRAW);
+        /* The ratio test would pass drafts that the key has not chosen, so they must match. */
+        result->token = draft && !has_keyed_noise(job) ? draw_by_ratio(job, draft)
+                                                       : draw_plainly(job, TKD_PURPOSE_DRAW);
         /* Only logits that changed under the call can leave the race without a winner. */
         if (result->token < 0) return TOKDRAW_BAD_INPUT;
         advance_adaptive(job, result);

@@ -32,15 +32,14 @@ static double exact_score(const tkd_race *race, uint32_t token, float logit) {
     return tkd_log(tkd_max(tkd_exp(score) - race->subtracted[token] * race->partition, 0));
 }
 
-static void finish_exactly(tkd_race *race, uint32_t token, float logit, uint64_t group_bits,
-                           uint64_t token_bits) {
+static void finish_exactly(tkd_race *race, uint32_t token, float logit, double arrival) {
     if (race->on_rival) {
         race->on_rival(race->rival_data, (int32_t)token);
         return;
     }
     double score = exact_score(race, token, logit);
     if (score == -INFINITY) return;
-    double result = score - tkd_log(tkd_arrival(group_bits, token_bits, token));
+    double result = score - tkd_log(arrival);
     race->close |= fabs(result - race->result) < CLOSE;
     if (result > race->result || (result == race->result && (int32_t)token < race->token)) {
         race->token = (int32_t)token;
@@ -65,7 +64,8 @@ static void run_group(tkd_race *race, uint32_t group, double rate) {
     float logit = logits[first_lane];
     if (logit >= race->runners.low && logit <= race->runners.high &&
         tkd_depth(scale, logit) * rate + head_start >= race->to_beat) {
-        finish_exactly(race, group * TKD_GROUP + first_lane, logit, group_bits, 0);
+        uint32_t token = group * TKD_GROUP + first_lane;
+        finish_exactly(race, token, logit, tkd_arrival(group_bits, 0, token));
     }
 
     tkd_window hopeful = race->runners;
@@ -80,7 +80,31 @@ static void run_group(tkd_race *race, uint32_t group, double rate) {
         if (exponent + head_start < race->to_beat) continue;
         uint64_t token_bits = tkd_token_bits(race->noise, race->purpose, token);
         if (exponent - log2_floor(earliest + tkd_uniform(token_bits)) < race->to_beat) continue;
-        finish_exactly(race, token, logits[lane], group_bits, token_bits);
+        finish_exactly(race, token, logits[lane], tkd_arrival(group_bits, token_bits, token));
+    }
+}
+
+/* A watermark's times are each token's own, so all that bounds a group is the least there is. */
+static void run_keyed_group(tkd_race *race, uint32_t group, double rate) {
+    const double head_start = 24;
+    tkd_row *row = race->band->row;
+    tkd_scale scale = race->band->scale;
+    if (tkd_depth(scale, row->maxima[group]) * rate + head_start < race->to_beat) return;
+
+    const float *logits = tkd_row_open(row, group);
+    tkd_random block = {0, 0};
+    uint32_t block_end = 0;
+    for (uint64_t lanes = row->kernels->match(logits, race->runners); lanes; lanes &= lanes - 1) {
+        uint32_t lane = (uint32_t)tkd_lowest_bit(lanes), token = group * TKD_GROUP + lane;
+        double exponent = tkd_depth(scale, logits[lane]) * rate;
+        if (exponent + head_start < race->to_beat) continue;
+        if (token >= block_end) {
+            block = tkd_keyed_block(*race->keyed, token);
+            block_end = (token / TKD_KEYED_BLOCK + 1) * TKD_KEYED_BLOCK;
+        }
+        double uniform = tkd_keyed_uniform(block, token);
+        if (exponent - log2_floor(1 - uniform) < race->to_beat) continue;
+        finish_exactly(race, token, logits[lane], -tkd_log(uniform));
     }
 }
 
@@ -94,7 +118,12 @@ static void run_few_groups(tkd_race *race, tkd_groups groups, double rate) {
             best = i;
     }
     for (size_t i = 0; i < groups.count; i++) {
-        run_group(race, tkd_group_at(row, groups, i == 0 ? best : i == best ? 0 : i), rate);
+        uint32_t group = tkd_group_at(row, groups, i == 0 ? best : i == best ? 0 : i);
+        if (race->keyed) {
+            run_keyed_group(race, group, rate);
+        } else {
+            run_group(race, group, rate);
+        }
     }
 }
 
@@ -159,7 +188,7 @@ void tkd_race_run(tkd_race *race, tkd_window runners) {
     double rate = tkd_rate(race->band->scale);
     tkd_groups groups = tkd_row_find(row, runners.low);
     if (groups.count == 1 && wins_unopposed(race, tkd_group_at(row, groups, 0))) return;
-    if (groups.count <= 8 + row->group_count / 32) {
+    if (race->keyed || groups.count <= 8 + row->group_count / 32) {
         run_few_groups(race, groups, rate);
     } else {
         run_many_groups(race, rate);
@@ -171,8 +200,8 @@ void tkd_race_find_rivals(tkd_race *race, tkd_window runners, uint32_t leader, f
     race->runners = runners;
     race->result = -INFINITY;
     finish_exactly(race, leader, logit,
-                   tkd_group_bits(race->noise, race->purpose, leader / TKD_GROUP),
-                   tkd_token_bits(race->noise, race->purpose, leader));
+                   tkd_arrival(tkd_group_bits(race->noise, race->purpose, leader / TKD_GROUP),
+                               tkd_token_bits(race->noise, race->purpose, leader), leader));
     race->on_rival = on_rival;
     race->rival_data = data;
     run_many_groups(race, tkd_rate(race->band->scale));

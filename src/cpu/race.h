@@ -3,6 +3,7 @@
 #define TKD_CPU_RACE_H
 
 #include "cpu/band.h"
+#include "rules/watermark.h"
 
 typedef void tkd_rival_fn(void *data, int32_t token);
 
@@ -15,6 +16,7 @@ typedef struct tkd_race {
     /* If not NULL, the race is on ln(p - q): it takes these q, times `partition`, from e^z. */
     const float *subtracted;
     double partition;
+    const tkd_keyed_noise *keyed; /* if not NULL, a watermark's noise replaces the seed's */
 
     /* The outcome. */
     int32_t token; /* -1 if no token ran */

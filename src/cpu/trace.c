@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "cpu/outputs.h"
+#include "cpu/reweigh.h"
 #include "rules/stages.h"
 
 /* Each token's logit and log-probability after the last step reported. */
@@ -43,17 +44,23 @@ static void report(const tkd_cpu_job *job, snapshot last, tokdraw_trace_kind kin
     job->request->trace(&step, job->request->trace_data);
 }
 
-static void trace_stages(const tkd_cpu_job *job, snapshot last) {
+static tokdraw_status trace_stages(const tkd_cpu_job *job, snapshot last) {
     const tkd_plan *plan = job->step.plan;
     tkd_band *band = &job->workspace->band;
-    for (int32_t i = 0; i < plan->stage_count; i++) {
+    for (int32_t i = 0; i <= plan->stage_count; i++) {
+        if (i == tkd_stages_before_mark(plan) && plan->watermark) {
+            if (!tkd_reweigh(job->workspace, &job->step.mark)) return TOKDRAW_NO_MEMORY;
+            report(job, last, TOKDRAW_TRACE_STAGE, job->step.mark.kind ? "watermark" : "unmarked");
+        }
+        if (i == plan->stage_count) break;
         tkd_run_stage(band, plan, plan->stages[i], job->step.noise);
         report(job, last, TOKDRAW_TRACE_STAGE, tkd_stage_name(plan->stages[i]));
     }
-    if (plan->draw == TKD_DRAW_PLAIN) return;
+    if (plan->draw == TKD_DRAW_PLAIN) return TOKDRAW_OK;
     tkd_band_apply_adaptive(band, plan, job->step.adaptive);
     report(job, last, TOKDRAW_TRACE_STAGE,
            plan->draw == TKD_DRAW_ADAPTIVE_P ? "adaptive_p" : "mirostat");
+    return TOKDRAW_OK;
 }
 
 tokdraw_status tkd_trace(const tkd_cpu_job *job) {
@@ -74,6 +81,5 @@ tokdraw_status tkd_trace(const tkd_cpu_job *job) {
         report(job, last, TOKDRAW_TRACE_EDIT, tkd_rule_name(rule));
     }
     status = tkd_prepare(job, TKD_RULE_COUNT);
-    if (!status) trace_stages(job, last);
-    return status;
+    return status ? status : trace_stages(job, last);
 }

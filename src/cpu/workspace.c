@@ -45,5 +45,7 @@ void tkd_workspace_release(tkd_workspace *workspace) {
     free(workspace->memory);
     free(workspace->dense);
     free(workspace->ranked);
+    free(workspace->green);
+    free(workspace->entrants);
     tkd_step_scratch_release(&workspace->step_scratch);
 }

@@ -5,6 +5,8 @@
 #include "cpu/band.h"
 #include "sequence/step.h"
 
+typedef struct tkd_entrant tkd_entrant;
+
 typedef struct tkd_workspace {
     tkd_row row;
     tkd_band band;
@@ -15,6 +17,10 @@ typedef struct tkd_workspace {
     float *dense;
     tokdraw_logprob *ranked;
     size_t dense_capacity, ranked_capacity;
+    /* Allocated only for a watermark. */
+    uint32_t *green;
+    tkd_entrant *entrants;
+    size_t green_capacity, entrant_capacity;
     bool shortcuts;
     size_t capacity; /* in tokens */
     void *memory;

@@ -44,7 +44,7 @@ static bool is_prunable(const tkd_plan *plan) {
     int32_t covered = has_stage(plan, TKD_STAGE_TEMPERATURE) + has_stage(plan, TKD_STAGE_TOP_K) +
                       has_stage(plan, TKD_STAGE_TOP_P) + has_stage(plan, TKD_STAGE_MIN_P);
     return covered == plan->stage_count && plan->dynatemp_range == 0 &&
-           plan->draw == TKD_DRAW_PLAIN;
+           plan->draw == TKD_DRAW_PLAIN && !plan->watermark;
 }
 
 /* Asks for every token that the masks allow, if that reads less than the copy would. */

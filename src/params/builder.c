@@ -34,7 +34,10 @@ static tokdraw_status set_unsupported(tkd_given *given, const tkd_name *name,
     if (tkd_unsupported_is_off(rule, value)) return TOKDRAW_OK;
     tkd_subject subject = tkd_subject_of(name, given->source);
     tkd_value plain = tkd_unquoted(value);
-    if (!given->source->is_preset) {
+    if (plain.kind != TKD_BOOLEAN && tkd_may_hold_keys(name->spelling))
+        plain = tkd_string_value(tkd_span_of(TKD_HIDDEN));
+    /* Skipping what else is said of a watermark could leave the text unmarked. */
+    if (!given->source->is_preset || tkd_starts_with(name->spelling, "watermark_")) {
         return TKD_REFUSE(error, "%s = %s is not supported: %s", subject.text,
                           tkd_show_value(&plain).text, rule->advice);
     }
@@ -75,17 +78,17 @@ static tokdraw_status store_origin(tokdraw_params *params, const tkd_name *name,
     return *slot ? TOKDRAW_OK : TKD_FAIL_MEMORY(c->error);
 }
 
-/* The member's parameter, if it has one that is not an object again. */
+/* The member's name, if it is known and not an object again. */
 static const tkd_name *name_of_member(const tkd_conversion *c, tkd_span key) {
     char spelling[64];
     int length = snprintf(spelling, sizeof spelling, "%s%.*s", tkd_table[c->param].member_prefix,
                           (int)tkd_smaller(key.length, sizeof spelling), key.bytes);
     const tkd_name *name =
         (size_t)length < sizeof spelling ? tkd_find_name(tkd_span_of(spelling)) : NULL;
-    return name && name->kind == TKD_NAME_PARAMETER &&
-                   tkd_table[name->index].type != TKD_TYPE_OBJECT
-               ? name
-               : NULL;
+    if (!name || name->kind == TKD_NAME_UNRELATED) return NULL;
+    bool is_object =
+        name->kind == TKD_NAME_PARAMETER && tkd_table[name->index].type == TKD_TYPE_OBJECT;
+    return is_object ? NULL : name;
 }
 
 static tkd_conversion conversion_for(tokdraw_params *params, const tkd_name *name,
@@ -122,6 +125,18 @@ static tokdraw_status set_parameter(tokdraw_params *params, const tkd_name *name
     return TOKDRAW_OK;
 }
 
+/* The algorithm that a watermark's object means even if its members are all defaults, or NULL. */
+static const char *implied_watermark(const tkd_name *name, const tkd_value *given,
+                                     const tkd_value *object) {
+    bool is_spelled =
+        given->kind == TKD_STRING && tkd_starts_with(tkd_trim(tkd_text_of(given)), "{");
+    if (name->index != TKD_WATERMARKING_CONFIG || (given->kind != TKD_OBJECT && !is_spelled))
+        return NULL;
+    if (tkd_member(object, "algorithm")) return NULL;
+    if (tkd_member(object, "keys ngram_len")) return "synthid";
+    return is_synonym(name) || tkd_member(object, "key") ? "gumbel" : "greenlist";
+}
+
 static tokdraw_status set_members(tokdraw_params *params, const tkd_name *name,
                                   const tkd_value *value, tkd_arena *scratch,
                                   tokdraw_error *error) {
@@ -133,9 +148,22 @@ static tokdraw_status set_members(tokdraw_params *params, const tkd_name *name,
         const tkd_name *member = name_of_member(&c, key);
         if (!member)
             return TKD_REFUSE(error, "%s has no member %s", c.subject, tkd_show_text(key).text);
-        TKD_TRY(set_parameter(params, member, tkd_member_at(&object, i), scratch, error));
+        tkd_value item = *tkd_member_at(&object, i);
+        if (member->kind == TKD_NAME_UNSUPPORTED) {
+            TKD_TRY(set_unsupported(&params->given, member, &item, error));
+            continue;
+        }
+        /* In vLLM this null is no limit, rather than the default. */
+        if (member->index == TKD_WATERMARK_DEDUPLICATE_CONTEXTS_MAX_HISTORY &&
+            item.kind == TKD_NULL)
+            item = (tkd_value){TKD_INTEGER, .integer = -1};
+        TKD_TRY(set_parameter(params, member, &item, scratch, error));
     }
-    return TOKDRAW_OK;
+    const char *implied = implied_watermark(name, value, &object);
+    if (!implied) return TOKDRAW_OK;
+    tkd_value algorithm = tkd_string_value(tkd_span_of(implied));
+    return set_parameter(params, name_of_member(&c, tkd_span_of("algorithm")), &algorithm, scratch,
+                         error);
 }
 
 tokdraw_status tkd_set_known(tokdraw_params *params, const tkd_name *name, const tkd_value *value,

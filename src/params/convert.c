@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "params/names.h"
+#include "rules/watermark.h"
 #include "text/json.h"
 
 #include <math.h>
@@ -15,6 +16,8 @@
 static tokdraw_status require(const tkd_conversion *c, bool was_right, const char *wanted,
                               const tkd_value *value) {
     if (was_right) return TOKDRAW_OK;
+    if (tkd_may_hold_keys(tkd_span_of(tkd_param_name(c->param))))
+        return TKD_REFUSE(c->error, "%s takes %s", c->subject, wanted);
     return TKD_REFUSE(c->error, "%s takes %s, not %s", c->subject, wanted,
                       tkd_show_value(value).text);
 }
@@ -296,6 +299,28 @@ static tokdraw_status convert_order(tkd_conversion *c, const tkd_value *value) {
     return TOKDRAW_OK;
 }
 
+/* A watermark's keys. What is wrong with one is told without showing it. */
+static tokdraw_status convert_keys(tkd_conversion *c, const tkd_value *value) {
+    tkd_keys *keys = &c->lists.keys;
+    tkd_value list;
+    if (value->kind == TKD_STRING && tkd_is_among(tkd_text_of(value), TKD_HIDDEN))
+        return TOKDRAW_OK;
+    TKD_TRY(split_list(c, value, ",()[]" TKD_SPACE, &list));
+    TKD_TRY(ALLOCATE(c, arena, keys->values, keys->count = list.count));
+    bool are_many = c->param == TKD_WATERMARK_KEYS;
+    bool is_right = list.count > 0 && list.count <= (are_many ? TKD_MAX_LAYERS : 1);
+    for (size_t i = 0; is_right && i < list.count; i++) {
+        tkd_value key = tkd_unquoted(&list.items[i]);
+        int64_t bits = key.integer;
+        is_right =
+            key.kind == TKD_UNSIGNED || (tkd_as_whole(&key, &bits) && (are_many || bits >= 0));
+        keys->values[i] = (uint64_t)bits;
+    }
+    if (is_right) return TOKDRAW_OK;
+    return TKD_REFUSE(c->error, "%s takes %s%s, in decimal digits", c->subject,
+                      are_many ? "" : "an integer from ", tkd_table[c->param].info.range);
+}
+
 /* Any type */
 
 /* A keyword may look like a boolean or a number. */
@@ -361,6 +386,7 @@ static tokdraw_status convert_by_type(tkd_conversion *c, const tkd_value *value,
     case TKD_TYPE_STRINGS: return convert_strings(c, value, false);
     case TKD_TYPE_BREAKERS: return convert_strings(c, value, true);
     case TKD_TYPE_ORDER: return convert_order(c, value);
+    case TKD_TYPE_KEYS: return convert_keys(c, value);
     case TKD_TYPE_OBJECT: break;
     }
     return TOKDRAW_OK;
@@ -376,15 +402,20 @@ tokdraw_status tkd_convert(tkd_conversion *c, const tkd_value *value) {
         tkd_span text = tkd_trim(tkd_text_of(value));
         plain = tkd_unquoted(value);
         if (text.length && tkd_is_one_of(text.bytes[0], "[{") &&
-            (type == TKD_TYPE_PAIR || (is_list && type != TKD_TYPE_IDS))) {
+            (type == TKD_TYPE_PAIR || (is_list && type != TKD_TYPE_IDS && type != TKD_TYPE_KEYS))) {
             TKD_TRY(tkd_parse_json(text, c->subject, c->scratch, &plain, NULL, c->error));
         }
     }
     c->is_unset = tkd_is_empty(&plain);
+    /* "none" spells null, unless it is a keyword. */
+    if (type == TKD_TYPE_KEYWORD && is_keyword(value, tkd_table[c->param].keywords[0]))
+        c->is_unset = false;
+    /* An empty key is likelier a variable that was not set than a wish for no watermark. */
+    if (type == TKD_TYPE_KEYS) c->is_unset = value->kind == TKD_NULL;
     if (!c->is_unset) TKD_TRY(convert_by_type(c, &plain, value));
     if (c->is_unset || !is_list) return TOKDRAW_OK;
     /* Having no breakers, or no known stage, is not the same as having the default ones. */
-    if (type != TKD_TYPE_BREAKERS && type != TKD_TYPE_ORDER) {
+    if (type != TKD_TYPE_BREAKERS && type != TKD_TYPE_ORDER && type != TKD_TYPE_KEYS) {
         c->is_unset = !c->lists.ids.count && !c->lists.sequences.count && !c->lists.strings.count;
     }
     c->datum.lists = tkd_arena_copy(c->arena, &c->lists, 1, sizeof c->lists);

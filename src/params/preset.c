@@ -144,6 +144,7 @@ static tokdraw_status read_file(loader *l, tkd_span text, tkd_value *top,
     if (!start.length) return TKD_REFUSE(l->error, "%s is empty", l->label);
     if (tkd_is_one_of(start.bytes[0], "{[")) return read_json(l, text, top, dialect);
     if (!tkd_is_modelfile(text)) {
+        if (tkd_may_hold_keys(text)) start.length = 1;
         return TKD_REFUSE(l->error,
                           "%s is neither a JSON object nor a Modelfile, as it starts with %s; YAML "
                           "must be converted to JSON first",

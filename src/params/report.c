@@ -49,7 +49,9 @@ static void report_lists(tkd_buffer *out, const char *key, tkd_type type, const 
 static void report_value(tkd_buffer *out, const char *key, const tkd_resolved *r, tkd_param param) {
     const tkd_datum *datum = &r->values[param];
     tkd_value parts[2], value = tkd_plain_value(param, datum, parts);
-    if (datum->lists) {
+    if (tkd_table[param].type == TKD_TYPE_KEYS) {
+        tkd_json_name(out, key, TKD_HIDDEN);
+    } else if (datum->lists) {
         report_lists(out, key, tkd_table[param].type, datum->lists);
     } else if (datum->is_unsigned) {
         tkd_json_name(out, key, tkd_show_value(&value).text);
@@ -87,13 +89,27 @@ static void report_settings(tkd_buffer *out, const tkd_resolved *r) {
     tkd_put(out, "]");
 }
 
+/* As one string, which no reader of JSON will round. */
+static void report_keys(tkd_buffer *out, const char *name, tkd_keys keys) {
+    tkd_json_raw(out, name, "\"");
+    for (size_t i = 0; i < keys.count; i++) {
+        tkd_put(out, i ? "," : "");
+        tkd_put(out, tkd_show_value(&(tkd_value){TKD_UNSIGNED, 0, {(int64_t)keys.values[i]}}).text);
+    }
+    tkd_put(out, "\"");
+}
+
 /* The temperature is always there, so that the object is recognised as a preset. The order is
  * whole, so that a later source can turn on any stage. */
-static void report_plain_params(tkd_buffer *out, const tkd_resolved *r) {
+static void report_plain_params(tkd_buffer *out, const tkd_resolved *r, bool with_keys) {
     tkd_json_raw(out, "params", "{");
     for (tkd_param param = 0; param < TKD_PARAM_COUNT; param++) {
         if (param != TKD_TEMPERATURE && !is_reported(r, param)) continue;
-        report_value(out, tkd_param_name(param), r, param);
+        if (with_keys && tkd_table[param].type == TKD_TYPE_KEYS) {
+            report_keys(out, tkd_param_name(param), r->values[param].lists->keys);
+        } else {
+            report_value(out, tkd_param_name(param), r, param);
+        }
     }
     size_t in_place = 0;
     while (in_place < TKD_STAGE_COUNT && r->order[in_place] == in_place) in_place++;
@@ -101,7 +117,7 @@ static void report_plain_params(tkd_buffer *out, const tkd_resolved *r) {
     tkd_put(out, "}");
 }
 
-static tokdraw_status write_report(tkd_buffer *out, const tkd_resolved *r) {
+static tokdraw_status write_report(tkd_buffer *out, const tkd_resolved *r, bool with_keys) {
     tkd_lists warnings = {.strings = tkd_list_warnings(&r->warnings)};
     bool has_dialect = r->dialect != &tkd_dialects[TKD_OWN_DIALECT];
     tkd_put(out, "{");
@@ -109,7 +125,7 @@ static tokdraw_status write_report(tkd_buffer *out, const tkd_resolved *r) {
     report_settings(out, r);
     report_stages(out, r->stages, r->stage_count);
     report_lists(out, "warnings", TKD_TYPE_STRINGS, &warnings);
-    report_plain_params(out, r);
+    report_plain_params(out, r, with_keys);
     return tkd_put(out, "}") && warnings.strings.strings ? TOKDRAW_OK : TKD_FAIL_MEMORY(r->error);
 }
 
@@ -120,7 +136,8 @@ const char *tokdraw_params_report(tokdraw_params *params, tokdraw_error *error) 
     tkd_buffer out = {0};
     tkd_arena_init(&scratch);
     tkd_float_mode host = tkd_float_mode_enter();
-    bool failed = tkd_resolve(&r, params, TKD_NO_VOCAB, &scratch, error) || write_report(&out, &r);
+    bool failed = tkd_resolve(&r, params, TKD_NO_VOCAB, &scratch, error) ||
+                  write_report(&out, &r, params->abilities & TOKDRAW_CAN_GUARD_KEYS);
     tkd_float_mode_leave(host);
     tkd_arena_release(&scratch);
     free(failed ? out.bytes : params->report);

@@ -586,9 +586,13 @@ tokdraw_status tkd_resolve(tkd_resolved *r, const tokdraw_params *params, int32_
                    "with mirostat, llama.cpp applies only bias and temperature");
     }
     TKD_TRY(check_abilities(r, params->abilities));
+    TKD_TRY(tkd_settle_watermark(r));
+    update_rules(r);
     TKD_TRY(settle_order(r, vocab_size));
     TKD_TRY(check_values(r));
     settle_sampling(r);
+    if (tkd_takes_best(r) && r->values[TKD_WATERMARK_ALGORITHM].integer >= TKD_WATERMARK_GUMBEL)
+        TKD_WARN_OF(r, TKD_WATERMARK_ALGORITHM, " marks nothing, %s", "as the best token is taken");
     if (r->values[TKD_TOP_K].integer >= vocab_size) {
         r->values[TKD_TOP_K].integer = 0;
         update_rules(r);

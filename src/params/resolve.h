@@ -52,4 +52,7 @@ tkd_subject tkd_name_given(const tkd_resolved *r, tkd_param param);
 /* Refuses a parameter that cannot be honoured. A preset's is reset, with a warning. */
 tokdraw_status tkd_cannot_use(tkd_resolved *r, tkd_param param, const char *reason);
 
+/* watermark.c: gives watermark_algorithm its value. The rules that are on must be known. */
+tokdraw_status tkd_settle_watermark(tkd_resolved *r);
+
 #endif

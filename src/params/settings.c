@@ -97,6 +97,11 @@ static tkd_breakers as_breakers(compiler *c, tkd_param param) {
     return (tkd_breakers){as_id_set(c, param), as_strings(c, param)};
 }
 
+static tkd_keys as_keys(compiler *c, tkd_param param) {
+    tkd_keys keys = datum_of(c, param)->lists->keys;
+    return (tkd_keys){keep(c, keys.values, keys.count, sizeof *keys.values), keys.count};
+}
+
 static tkd_lists as_biases(compiler *c, tkd_param param) {
     tkd_lists kept = {.ids = as_id_list(c, param), .sequences = as_id_lists(c, param)};
     size_t count = kept.ids.count + kept.sequences.count;
@@ -115,7 +120,8 @@ static void fill_fields(compiler *c, tkd_settings *s) {
                        uint32_t: as_word, int64_t: as_count, int32_t: as_token_count, \
                        tkd_decay: as_decay, tkd_id_list: as_id_list, tkd_id_set: as_id_set, \
                        tkd_id_lists: as_id_lists, tkd_strings: as_strings, \
-                       tkd_breakers: as_breakers, tkd_lists: as_biases)(c, param); \
+                       tkd_breakers: as_breakers, tkd_keys: as_keys, \
+                       tkd_lists: as_biases)(c, param); \
     s->is_on[param] = !tkd_is_idle(&c->r, param) && !tkd_is_off(param, &c->r.values[param]);
     /* clang-format on */
 #define SETTING(id, name, ...) FILL_FIELD(s->name, TKD_##id)
@@ -182,6 +188,7 @@ static void finish_plan(compiler *c, tkd_settings *s) {
     if (s->mirostat) plan->draw = s->mirostat == 1 ? TKD_DRAW_MIROSTAT_1 : TKD_DRAW_MIROSTAT_2;
     if (s->is_on[TKD_ADAPTIVE_TARGET]) plan->draw = TKD_DRAW_ADAPTIVE_P;
     if (tkd_takes_best(&c->r)) plan->draw = TKD_DRAW_PLAIN;
+    plan->watermark = (tkd_watermark)s->watermark_algorithm;
 
     tkd_id_set spared = s->xtc_protect_ids;
     if (s->xtc_protect_eos) spared = union_of(c, spared, s->end_ids);
@@ -240,7 +247,8 @@ static uint64_t hash_datum(uint64_t hash, tkd_param param, const tkd_datum *datu
 }
 
 /* Users' files hold it, so it rests on names and on values that are not the default: a parameter
- * that a later release adds, anywhere in the list, changes nothing. */
+ * that a later release adds, anywhere in the list, changes nothing. No key enters
+ * it, as the hash can be undone. */
 static uint64_t fingerprint_of(const compiler *c, const tkd_settings *s) {
     uint64_t sum = 0;
     for (size_t i = 0; i < c->r.stage_count; i++)
@@ -248,7 +256,8 @@ static uint64_t fingerprint_of(const compiler *c, const tkd_settings *s) {
     for (tkd_param param = 0; param < TKD_PARAM_COUNT; param++) {
         const tkd_datum *datum = &c->r.values[param];
         bool may_differ = param == TKD_SEED || param == TKD_CHOICE_INDEX ||
-                          param == TKD_TOP_LOGPROBS || param == TKD_LOGPROBS_MODE;
+                          param == TKD_TOP_LOGPROBS || param == TKD_LOGPROBS_MODE ||
+                          tkd_table[param].type == TKD_TYPE_KEYS;
         if (may_differ || !s->is_on[param] || tkd_same_datum(datum, &tkd_table[param].initial))
             continue;
         sum += hash_datum(hash_text(0, tkd_span_of(tkd_param_name(param))), param, datum);

@@ -27,7 +27,7 @@ typedef struct tkd_settings {
     bool is_on[TKD_PARAM_COUNT]; /* the parameter is not off, and neither is its rule */
     bool greedy;                 /* the seed cannot change the token */
     tkd_id_set end_ids;          /* the vocabulary's and eos_token_id, also under ignore_eos */
-    uint64_t fingerprint;        /* of all but the seed, choice_index and log-probabilities */
+    uint64_t fingerprint;        /* of all but the seed, choice_index, keys and log-probabilities */
     tkd_strings warnings;
     struct tkd_arena *arena; /* owns all of the above */
     tkd_span culprit;        /* after a refusal, the setting at fault as it was spelled; static */

@@ -1,5 +1,7 @@
 #include "params/table.h"
 
+#include "base/limits.h"
+
 #include <float.h>
 
 static const tkd_lists no_lists;
@@ -36,6 +38,9 @@ static bool off_at_one(double amount) { return amount == 1; }
 #define KEYWORD(default_, index, words, ...) \
     TYPED(KEYWORD, "keyword", "\"" default_ "\"", ""), .initial.integer = (index), \
     .info.range = (words), .keywords = (const char *const[]){__VA_ARGS__, NULL}
+#define UNSET_KEYWORD(words, ...) \
+    TYPED(KEYWORD, "keyword", "null", ""), .info.range = (words), \
+    .keywords = (const char *const[]){__VA_ARGS__, NULL}
 #define EITHER(first, second) KEYWORD(first, 0, first " or " second, first, second)
 #define SCOPE(default_, index) KEYWORD(default_, index, "all or output", "all", "output")
 #define LIST(...) TYPED(__VA_ARGS__), .initial.lists = &no_lists, ANY
@@ -43,6 +48,9 @@ static bool off_at_one(double amount) { return amount == 1; }
 #define UNSET_IDS LIST(IDS, "ids", "null", "")
 #define STRING_LIST LIST(STRINGS, "strings", "[]", "[]")
 #define MEMBERS(prefix) TYPED(OBJECT, "object", "null", "null"), .member_prefix = (prefix), ANY
+#define KEY_LIST(name, words) TYPED(KEYS, name, "null", ""), .initial.lists = &no_lists, .info.range = (words)
+#define KEY KEY_LIST("key", "0 to 2^64 - 1")
+#define KEYS KEY_LIST("keys", "up to 64 integers")
 #define STAGE_LIST LIST(ORDER, "order", "null", "")
 
 /* Ranges. Edits are f32, so "more" ends at the largest float. */
@@ -93,8 +101,10 @@ static bool same_ids(tkd_id_list a, tkd_id_list b) {
 }
 
 static bool same_lists(const tkd_lists *a, const tkd_lists *b) {
-    bool same = same_ids(a->ids, b->ids) && a->sequences.count == b->sequences.count &&
-                a->strings.count == b->strings.count;
+    bool same =
+        same_ids(a->ids, b->ids) && a->sequences.count == b->sequences.count &&
+        a->strings.count == b->strings.count &&
+        same_items(a->keys.values, a->keys.count, b->keys.values, b->keys.count, sizeof(uint64_t));
     for (size_t i = 0; same && i < a->sequences.count; i++) {
         same = same_ids(a->sequences.lists[i], b->sequences.lists[i]);
     }

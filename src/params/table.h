@@ -19,6 +19,7 @@ typedef enum tkd_param {
 enum { TKD_SCOPE_ALL, TKD_SCOPE_OUTPUT };
 enum { TKD_STOP_LONGEST, TKD_STOP_FIRST };
 enum { TKD_EARLY_NO, TKD_EARLY_YES, TKD_EARLY_NEVER };
+enum { TKD_CONTEXTS_NONE, TKD_CONTEXTS_SINGLE_TURN, TKD_CONTEXTS_ALL };
 enum { TKD_UNSET = -1 }; /* a boolean that was not given, where that is neither value */
 
 /* How a value is read and written. */
@@ -36,6 +37,7 @@ typedef enum tkd_type {
     TKD_TYPE_STRINGS,
     TKD_TYPE_BREAKERS,
     TKD_TYPE_ORDER,
+    TKD_TYPE_KEYS,  /* secret: no message or report shows them */
     TKD_TYPE_OBJECT /* has no value: its members set other parameters */
 } tkd_type;
 
@@ -49,12 +51,20 @@ typedef struct tkd_id_lists {
     size_t count;
 } tkd_id_lists;
 
+/* There are none if what was given is TKD_HIDDEN, a report's word for them. */
+typedef struct tkd_keys {
+    uint64_t *values;
+    size_t count;
+} tkd_keys;
+#define TKD_HIDDEN "(hidden)"
+
 /* The parts that a type does not use are empty. */
 typedef struct tkd_lists {
     tkd_id_list ids; /* for an order, its features */
     tkd_id_lists sequences;
     double *biases; /* one for each id or each sequence: finite, or -inf for a ban */
     tkd_strings strings;
+    tkd_keys keys;
 } tkd_lists;
 
 /* A parameter's value. A keyword is its index, and a pair is both `integer` and `number`. */

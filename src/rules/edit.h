@@ -19,18 +19,19 @@
     X(NO_REPEAT_NGRAM, no_repeat_ngram)                                                            \
     X(ENCODER_NO_REPEAT_NGRAM, encoder_no_repeat_ngram)                                            \
     X(BAD_WORDS_IDS, bad_words_ids)                                                                \
-    X(BANNED_STRINGS, banned_strings) \
+    X(BANNED_STRINGS, banned_strings)                                                              \
     X(SUPPRESS, suppress)                                                                          \
     X(BAN_EOS, ban_eos)                                                                            \
     X(MASK, mask)                                                                                  \
     X(ALLOWED_IDS, allowed_ids)                                                                    \
-    X(HEALING, healing) \
-    X(BAD_WORDS, bad_words) \
+    X(HEALING, healing)                                                                            \
+    X(BAD_WORDS, bad_words)                                                                        \
     X(CHOICES, choices)                                                                            \
     X(MIN_TOKENS, min_tokens) /* the last to write edits, as they give way if nothing is left */   \
-    X(FORCE, force) \
-    X(TOP_P_DECAY, top_p_decay) \
-    X(LOOP_STOP, loop_stop)
+    X(FORCE, force)                                                                                \
+    X(TOP_P_DECAY, top_p_decay)                                                                    \
+    X(LOOP_STOP, loop_stop)                                                                        \
+    X(WATERMARK, watermark)
 
 #define TKD_RULE_ENUMERATOR(NAME, name) TKD_RULE_##NAME,
 typedef enum tkd_rule { TKD_RULES(TKD_RULE_ENUMERATOR) TKD_RULE_COUNT } tkd_rule;

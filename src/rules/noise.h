@@ -20,7 +20,7 @@ enum {
     TKD_PURPOSE_RESEED = 5,
     TKD_PURPOSE_CHILD = 6
 };
-enum { TKD_COIN_XTC = 0, TKD_COIN_RATIO = 1 };
+enum { TKD_COIN_XTC = 0, TKD_COIN_RATIO = 1, TKD_COIN_SECOND_KEY = 2 };
 
 typedef struct tkd_noise {
     uint64_t seed;

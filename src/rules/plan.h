@@ -32,6 +32,15 @@ typedef enum tkd_draw {
     TKD_DRAW_ADAPTIVE_P
 } tkd_draw;
 
+/* In the order of watermark_algorithm's keywords. */
+typedef enum tkd_watermark {
+    TKD_WATERMARK_NONE,
+    TKD_WATERMARK_GREEN_LIST,
+    TKD_WATERMARK_SYNTHID,
+    TKD_WATERMARK_GUMBEL,
+    TKD_WATERMARK_DUAL_KEY_GUMBEL
+} tkd_watermark;
+
 typedef struct tkd_plan {
     int32_t vocab_size;
     bool nan_bans;
@@ -59,6 +68,7 @@ typedef struct tkd_plan {
     tkd_draw draw;
     double mirostat_tau, mirostat_eta;
     double adaptive_target, adaptive_decay;
+    tkd_watermark watermark; /* its keys are not here: see tkd_mark */
 
     int32_t top_logprobs; /* -1 when off; at most vocab_size */
     bool processed_logprobs;

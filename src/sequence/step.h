@@ -3,8 +3,7 @@
 #define TKD_SEQUENCE_STEP_H
 
 #include "rules/edit.h"
-#include "rules/noise.h"
-#include "rules/plan.h"
+#include "rules/watermark.h"
 #include "sequence/repeats.h"
 #include "tokdraw.h"
 
@@ -40,6 +39,7 @@ typedef struct tkd_step {
      * equally and nothing else above applies. */
     const int32_t *forced;
     size_t forced_count;
+    tkd_mark mark;
 
     uint32_t rules_on; /* bit tkd_rule for each rule that is set, even if it is idle at this step */
 } tkd_step;

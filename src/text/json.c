@@ -61,9 +61,11 @@ static tokdraw_status expected(const parser *p, const char *what) {
     while (found.length < p->rest.length && !tkd_is_one_of(found.bytes[found.length], ",\r\n")) {
         found.length++;
     }
+    tkd_shown shown = found.length ? tkd_show_text(found) : (tkd_shown){"the end"};
+    if (found.length && (tkd_may_hold_keys(p->text) || tkd_may_hold_keys(tkd_span_of(p->subject))))
+        shown = (tkd_shown){"something else"};
     return TKD_REFUSE(p->error, "%s%sbad JSON at line %zu, column %zu: expected %s, found %s",
-                      p->subject, *p->subject ? ": " : "", line, column, what,
-                      found.length ? tkd_show_text(found).text : "the end");
+                      p->subject, *p->subject ? ": " : "", line, column, what, shown.text);
 }
 
 /* Reads \uXXXX. */

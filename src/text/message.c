@@ -78,6 +78,14 @@ tkd_shown tkd_show_value(const tkd_value *value) {
     return shown;
 }
 
+bool tkd_may_hold_keys(tkd_span text) {
+    tkd_span word = tkd_span_of("watermark");
+    for (size_t i = 0; i + word.length <= text.length; i++) {
+        if (tkd_same_name((tkd_span){text.bytes + i, word.length}, word)) return true;
+    }
+    return false;
+}
+
 void tkd_warn(tkd_warnings *warnings, const char *format, ...) {
     if (warnings->count >= warnings->most) {
         warnings->left_out++;

@@ -26,6 +26,10 @@ tkd_shown tkd_show_text(tkd_span text); /* in quotes */
 tkd_shown tkd_show_label(tkd_span text);
 tkd_shown tkd_show_value(const tkd_value *value);
 
+/* Whether the text speaks of a watermark. A message then shows none of it, nor a value of that
+ * name, as a key might be there by mistake. */
+bool tkd_may_hold_keys(tkd_span text);
+
 typedef struct tkd_warning {
     const struct tkd_warning *older;
     char *text;

@@ -38,12 +38,22 @@ static void check_line(char *line, trial_sample_fn *sample, tokdraw_context *con
     free(logits);
 }
 
-void check_golden_generations(trial_sample_fn *sample, tokdraw_context *context) {
-    FILE *file = fopen(TOKDRAW_SOURCE_DIR "/tests/golden/generations.txt", "r");
+static void check_golden_file(const char *path, size_t least, trial_sample_fn *sample,
+                              tokdraw_context *context) {
+    FILE *file = fopen(path, "r");
     assert_non_null(file);
     char line[1024];
     size_t count = 0;
     for (; fgets(line, sizeof line, file); count++) check_line(line, sample, context);
-    assert_true(count > 50);
+    assert_true(count >= least);
     assert_int_equal(fclose(file), 0);
+}
+
+void check_golden_generations(trial_sample_fn *sample, tokdraw_context *context) {
+    check_golden_file(TOKDRAW_SOURCE_DIR "/tests/golden/generations.txt", 50, sample, context);
+}
+
+void check_golden_watermarks(tokdraw_context *context) {
+    check_golden_file(TOKDRAW_SOURCE_DIR "/tests/golden/watermarks.txt", 10, tokdraw_sample,
+                      context);
 }

@@ -6,4 +6,7 @@
 /* Fails the test unless `sample` gives every line of tests/golden/generations.txt. */
 void check_golden_generations(trial_sample_fn *sample, tokdraw_context *context);
 
+/* The same for watermarks.txt, which only the CPU can give. */
+void check_golden_watermarks(tokdraw_context *context);
+
 #endif

@@ -54,6 +54,11 @@ static void dump_ids(FILE *out, tkd_id_list list) {
     }
 }
 
+static void dump_keys(FILE *out, tkd_keys keys) {
+    for (size_t i = 0; i < keys.count; i++)
+        fprintf(out, "%s%" PRIu64, i ? "," : "", keys.values[i]);
+}
+
 static void dump_set(FILE *out, tkd_id_set set) {
     dump_ids(out, (tkd_id_list){set.ids, set.count});
 }
@@ -99,7 +104,8 @@ char *dump_settings(const tkd_settings *s) {
         /* clang-format off */
 #define DUMP(name, field) \
     fputs(" " name "=", out); \
-    _Generic((field), double: dump_number, uint64_t: dump_bits, tkd_decay: dump_decay, \
+    _Generic((field), double: dump_number, uint64_t: dump_bits, tkd_decay: dump_decay, tkd_keys: dump_keys, \
+        \
              tkd_id_list: dump_ids, tkd_id_set: dump_set, tkd_id_lists: dump_sequences, \
              tkd_lists: dump_biases, tkd_strings: dump_strings, tkd_breakers: dump_breakers, \
              default: dump_integer)(out, field);

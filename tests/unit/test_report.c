@@ -24,11 +24,14 @@ static const char *random_json(rng *random, const tokdraw_param_info *row) {
         {"breakers", "['']", "[1, '2']", "['\\n', ':', '\\'', '*']", "[{'bytes': [255]}]", "[3]"},
         {"object", "{}", "{'max_pattern_size': 3}", "{'max_pattern_size': 9, 'min_span': 4}",
          "false", "null"},
+        {"key", "0", "18446744073709551615", "null", "null", "null"},
+        {"keys", "[1, -2]", "'3,4'", "null", "null", "null"},
         {"pair", "[3, 1.5]", "[0, 0.5]", "[9, 1]", "[1, 2]", "null"},
         {"order", "[5, 6, 0, 2]", "'kpmt'", "['xtc', 'min_p', 'top_p', 'top_k', 'temperature']",
          "['dry', 'top_p', 'dynamic_temperature', 'adaptive_p']", "['typical_p', 'temperature']"},
     };
-    for (;;) {
+    for (int tries = 0;; tries++) {
+        if (tries == 1000) fail_msg("there are no samples of the type %s", row->type);
         const char *const *sample = samples[random_below(random, COUNT_OF(samples))];
         if (!strcmp(sample[0], row->type)) return requoted(sample[1 + random_below(random, 5)]);
     }
@@ -36,10 +39,12 @@ static const char *random_json(rng *random, const tokdraw_param_info *row) {
 
 static tokdraw_params *random_params(rng *random) {
     tokdraw_params *params = tokdraw_params_new(tokdraw_dialect_at(random_below(random, 12)), NULL);
+    tokdraw_params_declare(params, TOKDRAW_CAN_GUARD_KEYS);
     for (size_t sources = 1 + random_below(random, 2); sources; sources--) {
         assert_int_equal(tokdraw_params_begin_source(params, "random", NULL), TOKDRAW_OK);
         for (size_t i = 0; tokdraw_param_at(i); i++) {
-            if (!random_chance(random, 0.1)) continue;
+            bool marks = !strcmp(tokdraw_param_at(i)->group, "Watermarks"); /* most mixes clash */
+            if (!random_chance(random, marks ? 0.02 : 0.1)) continue;
             const char *json = random_json(random, tokdraw_param_at(i));
             tokdraw_params_set_json(params, tokdraw_param_at(i)->name, json, strlen(json), NULL);
         }
@@ -75,7 +80,7 @@ static void expect_loads_back(const char *json, route how, const char *expected)
 TEST(a_reports_params_compile_to_the_same_settings) {
     rng random = {4};
     size_t valid = 0;
-    for (int trial = 0; trial < 6000; trial++) {
+    for (int trial = 0; trial < 10000; trial++) {
         tokdraw_params *params = random_params(&random);
         char *expected = compiled(params, NULL);
         /* Without a vocabulary, the report cannot know that a large top_k is off. */
