@@ -19,6 +19,12 @@ static tokdraw_status check_request(const tokdraw_cuda *cuda, const tokdraw_requ
                                     size_t index, tokdraw_error *error) {
     tokdraw_status status = tkd_batch_check_request(&cuda->batch, request, index, error);
     if (status) return status;
+    const char *objection = tkd_plan_objection(tkd_sequence_plan(request->sequence));
+    if (objection) {
+        return TKD_FAIL(error, TOKDRAW_BAD_PARAMETER,
+                        "request %zu has %s, which only tokdraw_sample can apply", index,
+                        objection);
+    }
     if (request->trace) {
         return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
                         "request %zu has a trace, which only tokdraw_sample can give", index);

@@ -3,9 +3,8 @@
 #define TKD_CUDA_JOB_H
 
 #include "rules/edit.h"
-#include "rules/noise.h"
 #include "rules/penalty.h"
-#include "rules/plan.h"
+#include "rules/watermark.h"
 #include "tokdraw_cuda.h"
 
 #include <cuda_runtime_api.h>
@@ -69,6 +68,8 @@ typedef struct tkd_condition {
 typedef struct tkd_job {
     tkd_plan plan;
     tkd_noise noise;
+    bool is_keyed; /* a Gumbel watermark's noise replaces the seed's in the race */
+    tkd_keyed_noise keyed;
     double adaptive[2];
     /* The scan estimates the mass under this divisor, for a first cut that needs it; or 0. */
     double estimate_divisor;
@@ -130,6 +131,15 @@ typedef struct tkd_slot_decay {
     uint32_t since; /* the count after the prompt or the latest reset token */
 } tkd_slot_decay;
 
+typedef struct tkd_slot_mark {
+    uint64_t keys[2];
+    double second_share;
+    uint32_t width;
+    uint32_t from; /* the least count that is marked */
+    /* A context is not used twice within `reach` tokens, of those from `start` on. */
+    uint32_t start, reach;
+} tkd_slot_mark;
+
 typedef enum tkd_slot_state { TKD_SLOT_EMPTY, TKD_SLOT_OPEN, TKD_SLOT_FINISHED } tkd_slot_state;
 
 /* A sequence on the device. Its lists and history follow it, and its offsets are from its start.
@@ -153,6 +163,7 @@ typedef struct tkd_slot {
     float repetition, encoder_repetition;
     double frequency, presence, decay_start, decay_factor;
     tkd_slot_dry dry;
+    tkd_slot_mark mark;
     tkd_slot_decay top_p_decay;
 } tkd_slot;
 

@@ -57,6 +57,11 @@ static void plan_estimates(tkd_job *job, const tkd_plan *plan, bool wants_band) 
     job->estimate_divisor = !useful ? 0 : cut ? plan->temperature : 1;
 }
 
+const char *tkd_plan_objection(const tkd_plan *plan) {
+    if (plan->watermark == TKD_WATERMARK_GREEN_LIST) return "the green list watermark";
+    return plan->watermark == TKD_WATERMARK_SYNTHID ? "the SynthID watermark" : NULL;
+}
+
 tkd_job tkd_pack_plan(tkd_packer *packer, const tkd_plan *plan, bool wants_band) {
     tkd_job job = {.plan = *plan};
     job.xtc_protected =
@@ -100,6 +105,8 @@ void tkd_spare_draw(tokdraw_request *request, tkd_step *step, tkd_plan *plan) {
 tkd_job tkd_pack_request(tkd_packer *packer, const tokdraw_request *request, const tkd_step *step) {
     tkd_job job = tkd_pack_plan(packer, step->plan, needs_band(request, step->plan));
     job.noise = step->noise;
+    job.is_keyed = step->mark.kind == TKD_WATERMARK_GUMBEL;
+    job.keyed = step->mark.keyed;
     memcpy(job.adaptive, step->adaptive, sizeof job.adaptive);
     job.has_edits = step->edit_count || step->forced_count;
     job.statistics = request->statistics;

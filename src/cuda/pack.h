@@ -37,6 +37,9 @@ void tkd_spare_draw(tokdraw_request *request, tkd_step *step, tkd_plan *plan);
 /* The job of a checked request. */
 tkd_job tkd_pack_request(tkd_packer *packer, const tokdraw_request *request, const tkd_step *step);
 
+/* The parameter that keeps a sequence off the GPU altogether, or NULL. */
+const char *tkd_plan_objection(const tkd_plan *plan);
+
 /* The parameter that keeps a sequence out of a slot, or NULL. */
 const char *tkd_slot_objection(const tokdraw_sequence *sequence);
 

@@ -2,6 +2,7 @@
  * the other rules out from the history, in kernel/history.cuh. */
 #include "cuda/pack.h"
 #include "sequence/rule.h"
+#include "sequence/watermark.h"
 
 #define RULE_BIT(NAME) (UINT32_C(1) << TKD_RULE_##NAME)
 #define SEARCHING_RULES                                                                            \
@@ -11,7 +12,8 @@
 #define EDITING_RULES                                                                              \
     (SEARCHING_RULES | MATCHING_RULES | RULE_BIT(LOGIT_BIAS) | RULE_BIT(LENGTH_DECAY) |            \
      RULE_BIT(SUPPRESS) | RULE_BIT(BAN_EOS) | RULE_BIT(MIN_TOKENS) | RULE_BIT(FORCE))
-#define KNOWN_RULES (EDITING_RULES | RULE_BIT(ALLOWED_IDS) | RULE_BIT(TOP_P_DECAY))
+#define KNOWN_RULES                                                                                \
+    (EDITING_RULES | RULE_BIT(ALLOWED_IDS) | RULE_BIT(TOP_P_DECAY) | RULE_BIT(WATERMARK))
 
 const char *tkd_slot_objection(const tokdraw_sequence *sequence) {
     uint32_t unknown = sequence->sampler->rules_on & ~KNOWN_RULES;
@@ -187,6 +189,26 @@ static tkd_slot_decay pack_top_p_decay(tkd_packer *packer, const tokdraw_sequenc
         (uint32_t)tkd_larger(*(const size_t *)view.state, sequence->prompt_count)};
 }
 
+static tkd_slot_mark pack_gumbel_mark(const tokdraw_sequence *sequence) {
+    tkd_rule_view view = tkd_view_of(sequence, TKD_RULE_WATERMARK);
+    const tkd_watermark_table *table = view.table;
+    int64_t scope = view.settings->watermark_deduplicate_contexts;
+    uint64_t reach = (uint64_t)view.settings->watermark_deduplicate_contexts_max_history;
+    /* A context lies within the output, and after the latest backtrack. */
+    size_t fresh = sequence->prompt_count;
+    for (size_t i = 0; i < sequence->backtrack_count; i++) {
+        size_t start = sequence->backtracks[i].start;
+        if (start <= sequence->count) fresh = tkd_larger(fresh, start);
+    }
+    return (tkd_slot_mark){{table->keys[0], table->keys[1]},
+                           table->second_share,
+                           table->width,
+                           .from = (uint32_t)fresh + table->width,
+                           .start =
+                               scope == TKD_CONTEXTS_ALL ? 0 : (uint32_t)sequence->prompt_count,
+                           .reach = scope == TKD_CONTEXTS_NONE ? 0 : history_length(reach)};
+}
+
 static tkd_list pack_later_seeds(tkd_packer *packer, const tokdraw_sequence *sequence) {
     size_t first = sequence->backtrack_count;
     while (first > 0 && sequence->backtracks[first - 1].start > sequence->count) first--;
@@ -219,11 +241,12 @@ tkd_slot tkd_pack_slot(tkd_packer *packer, const tokdraw_sequence *sequence) {
     slot.later_seeds = pack_later_seeds(packer, sequence);
     if (slot.rules_on & RULE_BIT(TOP_P_DECAY))
         slot.top_p_decay = pack_top_p_decay(packer, sequence);
+    if (slot.rules_on & RULE_BIT(WATERMARK)) slot.mark = pack_gumbel_mark(sequence);
     pack_allowed(packer, &slot.job, settings->allowed_token_ids);
     pack_edits(packer, &slot, sequence);
     pack_penalties(packer, &slot, settings);
     pack_stopping(packer, &slot, settings);
-    if (slot.rules_on & SEARCHING_RULES || slot.beginnings) {
+    if (slot.rules_on & (SEARCHING_RULES | RULE_BIT(WATERMARK)) || slot.beginnings) {
         slot.history = pack_ids(packer, count ? sequence->tokens : NULL, count ? count : 1).at;
     }
     return slot;

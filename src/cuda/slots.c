@@ -138,7 +138,10 @@ static tokdraw_status enter_slots(const tokdraw_cuda *cuda, tokdraw_error *error
 
 static tokdraw_status check_admission(const tkd_slots *slots, const tokdraw_sequence *sequence,
                                       tokdraw_error *error) {
-    const char *objection = tkd_slot_objection(sequence);
+    const char *objection = tkd_plan_objection(tkd_sequence_plan(sequence));
+    if (objection)
+        return TKD_FAIL(error, TOKDRAW_BAD_PARAMETER, "%s cannot run on the GPU", objection);
+    objection = tkd_slot_objection(sequence);
     if (objection) {
         return TKD_FAIL(error, TOKDRAW_BAD_PARAMETER,
                         "%s cannot run in a slot on the GPU; sample this sequence in a batch",

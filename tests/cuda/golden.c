@@ -40,10 +40,11 @@ static tokdraw_status generate(size_t size, const char *settings, int32_t tokens
     return status;
 }
 
-int main(void) {
-    FILE *file = fopen(TOKDRAW_SOURCE_DIR "/tests/golden/generations.txt", "r");
-    mirror_require(file, "no golden generations");
-    int passed = 0, failed = 0, skipped = 0;
+static int passed, failed, skipped;
+
+static void check_file(const char *path) {
+    FILE *file = fopen(path, "r");
+    mirror_require(file, path);
     for (char line[1024], *settings; fgets(line, sizeof line, file);) {
         size_t size = strtoul(line, &settings, 10);
         char *wanted = strchr(settings + 1, '\t');
@@ -57,6 +58,12 @@ int main(void) {
         if (!same) printf("%s%s\n", refused ? "SKIPPED, as no slot takes it:" : "FAILED", settings);
         ++*(same ? &passed : refused ? &skipped : &failed);
     }
+    mirror_require(!fclose(file), path);
+}
+
+int main(void) {
+    check_file(TOKDRAW_SOURCE_DIR "/tests/golden/generations.txt");
+    check_file(TOKDRAW_SOURCE_DIR "/tests/golden/watermarks.txt");
     printf("%d passed, %d failed, %d skipped\n", passed, failed, skipped);
-    return fclose(file) || failed || passed < 50;
+    return failed || passed < 50;
 }

@@ -215,6 +215,11 @@ TEST(a_bad_request_fails_alone) {
     FAILS("the logprobs of request 1", sequence, .logprobs = the.logits[0]);
     FAILS("outside the vocabulary", sequence, .queries = &query, .query_count = 1);
 
+    tokdraw_sequence *marked = begin_generation(
+        vocab_of_size(SIZE), "{'watermarking_config': {'keys': [1], 'ngram_len': 2}}", NO_TOKENS);
+    assert_fails_alone((tokdraw_request){.sequence = marked}, TOKDRAW_BAD_PARAMETER, "SynthID");
+    tokdraw_sequence_free(marked);
+
     float nan = NAN;
     cudaMemcpyAsync((float *)the.device_logits + 2 * (size_t)SIZE - 1, &nan, sizeof nan,
                     cudaMemcpyHostToDevice, the.stream);

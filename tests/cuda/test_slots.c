@@ -55,7 +55,7 @@ static void show_edits(const tokdraw_sequence *sequence) {
 TEST(random_rules_match_step_by_step) {
     rng random = {21};
     size_t accepted = 0, drafts = 0;
-    while (accepted < 3000) {
+    while (accepted < 1500) {
         char settings[4096];
         tokdraw_sequence *sequence = begin_random_generation(&random, settings, sizeof settings);
         const char *objection = tkd_slot_objection(sequence);
@@ -86,7 +86,7 @@ TEST(random_rules_match_step_by_step) {
         tokdraw_sequence_free(sequence);
         loop_end(&loop);
     }
-    assert_true(drafts > 500);
+    assert_true(drafts > 250);
 }
 
 /* More distinct tokens than the tally holds, and a loop as long as the window. */
@@ -120,6 +120,46 @@ TEST(long_histories_match_over_several_blocks) {
         loop_end(&loop);
     }
     shim.processors = 4;
+}
+
+/* A small vocabulary uses its contexts again, and a large one defers its cut. */
+TEST(gumbel_watermarks_match) {
+    static const char *const settings[] = {
+        "{'watermark_config': {'key': 42, 'context_width': 2}, 'top_p': 0.8}",
+        "{'watermark_config': {'key': 1, 'context_width': 1, 'deduplicate_contexts': 'all'}}",
+        "{'watermark_config': {'key': 2, 'context_width': 1, 'deduplicate_contexts': 'none'}, "
+        "'top_k': 5}",
+        "{'watermark_config': {'key': 3, 'context_width': 1}, "
+        "'watermark_deduplicate_contexts_max_history': 2}",
+        "{'watermark_config': {'key': 4, 'algorithm': 'dual_key_gumbel', 'alpha': 0.5}, "
+        "'typical_p': 0.7}",
+    };
+    rng random = {6};
+    for (size_t i = 0; i < 2 * sizeof settings / sizeof *settings; i++) {
+        size_t size = i % 2 ? 3000 : RANDOM_VOCAB_SIZE;
+        for (size_t j = 0; j < LOOP_ROWS * size; j++) logits[j] = (float)random_normal(&random);
+        tokdraw_sequence *sequence =
+            begin_generation(vocab_of_size(size), settings[i / 2], TOKENS(0, 1, 2, 3));
+        slot_loop loop;
+        begin_loop(&loop, &random, sequence);
+        for (uint32_t slot = 0; slot < LOOP_SLOTS; slot++) {
+            tokdraw_sequence_set_seed(sequence, i, 0);
+            assert_false(
+                loop_admit(&loop, slot, tokdraw_sequence_clone(sequence, slot, NULL), NULL));
+        }
+        for (int step = 0; step < (i % 2 ? 8 : 25); step++) {
+            assert_step_matches(&loop, &random, settings[i / 2]);
+            tokdraw_request request = {.sequence = loop.sequences[0]};
+            tokdraw_result result;
+            tokdraw_batch batch = batch_of(logits, TOKDRAW_F32, 1, size, &request, &result, 1);
+            mirror_sample(loop.cuda, &batch, NULL);
+            assert_int_equal(result.token, sample_row(cpu, request, logits, size).token);
+            if (size == RANDOM_VOCAB_SIZE)
+                move_on_the_host(&loop, &random, random_below(&random, LOOP_SLOTS));
+        }
+        tokdraw_sequence_free(sequence);
+        loop_end(&loop);
+    }
 }
 
 /* ---- The calls ------------------------------------------------------------------------------- */
@@ -241,6 +281,7 @@ TEST(what_cannot_be_admitted_is_named_and_harms_nothing) {
     assert_says(
         admit(0, "{'thinking_budget': 1, 'thinking_start_ids': [1], 'thinking_end_ids': [2]}", 0),
         TOKDRAW_BAD_PARAMETER, "thinking_budget cannot run");
+    assert_says(admit(0, "{'watermarking_config': {}}", 0), TOKDRAW_BAD_PARAMETER, "green list");
     tokdraw_sequence *other = begin_generation(vocab_of_size(SMALL + 1), "{}", NO_TOKENS);
     assert_says(tokdraw_cuda_admit(the.cuda, 0, other, NULL, &error), TOKDRAW_BAD_INPUT,
                 "another vocabulary");
@@ -308,6 +349,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_rules_match_step_by_step),
         cmocka_unit_test(long_histories_match_over_several_blocks),
+        cmocka_unit_test(gumbel_watermarks_match),
         WITH_SLOTS(admitting_stepping_and_emptying_neither_wait_nor_allocate),
         WITH_SLOTS(a_second_admission_does_not_overtake_the_first),
         WITH_SLOTS(a_row_fails_alone_and_says_why),

@@ -105,7 +105,7 @@ TKD_OUTLINE void tkd_settle_cut(tkd_band *band) {
 }
 
 /* Gives a token of -1 if only the exact cut can tell. */
-TKD_OUTLINE tkd_entry tkd_race_uncut(tkd_band *band, const tkd_noise *noise, float *scratch) {
+TKD_OUTLINE tkd_entry tkd_race_uncut(tkd_band *band, const tkd_job *job, float *scratch) {
     tkd_float_pair sums = tkd_estimate_totals(band);
     tkd_block_update([&] {
         tkd_bracket mass = tkd_cut_mass = tkd_widened(band, sums.first, sums.first);
@@ -116,7 +116,7 @@ TKD_OUTLINE tkd_entry tkd_race_uncut(tkd_band *band, const tkd_noise *noise, flo
      * chance. The limit on rounds only bounds the time. */
     constexpr int most_rounds = 8;
     for (int round = 0; round < most_rounds; round++) {
-        tkd_entry winner = tkd_race(band, noise, scratch);
+        tkd_entry winner = tkd_race(band, job, scratch);
         tkd_verdict verdict = tkd_judge(band, winner, scratch);
         if (verdict == TKD_INSIDE) return winner;
         if (verdict == TKD_UNSURE) break;
@@ -133,13 +133,13 @@ TKD_OUTLINE tkd_entry tkd_race_uncut(tkd_band *band, const tkd_noise *noise, flo
 
 /* The race, under a cut that may have been deferred. That leaves the band unfit for anything else.
  */
-TKD_INLINE tkd_entry tkd_race_deferred(tkd_band *band, const tkd_noise *noise, float *scratch) {
+TKD_INLINE tkd_entry tkd_race_deferred(tkd_band *band, const tkd_job *job, float *scratch) {
     if (band->is_deferred) {
-        tkd_entry winner = tkd_race_uncut(band, noise, scratch);
+        tkd_entry winner = tkd_race_uncut(band, job, scratch);
         if (winner.token >= 0) return winner;
         tkd_settle_cut(band);
     }
-    return tkd_race(band, noise, scratch);
+    return tkd_race(band, job, scratch);
 }
 
 #endif

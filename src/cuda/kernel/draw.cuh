@@ -42,7 +42,7 @@ TKD_OUTLINE int32_t tkd_draw_adaptive_p(tkd_band *band, tkd_request *request) {
         [&] { tkd_adapting = tkd_adaptation_for(&job.plan, job.adaptive, band->scale, mass); });
     tkd_write_adapted(band, &request->adapted);
     tkd_band_start(band, &request->adapted, tkd_row_best(&request->adapted));
-    return tkd_race(band, &job.noise, request->bounds).token;
+    return tkd_race(band, &job, request->bounds).token;
 }
 
 /* It comes last, as it has to edit the token's group again to learn its old logit. */
@@ -56,7 +56,7 @@ TKD_OUTLINE void tkd_update_adaptive_p(tkd_request *request, int32_t token) {
 TKD_OUTLINE int32_t tkd_draw_mirostat(tkd_band *band, tkd_request *request) {
     const tkd_job &job = request->job;
     tkd_mirostat_cut(band, &job.plan, job.adaptive[0]);
-    tkd_entry winner = tkd_race(band, &job.noise, request->bounds);
+    tkd_entry winner = tkd_race(band, &job, request->bounds);
     tkd_report_band(band);
     double logprob = tkd_logprob(winner.logit);
     if (threadIdx.x == 0) tkd_mirostat_update(&job.plan, logprob, request->outcome.adaptive);
@@ -73,6 +73,7 @@ TKD_OUTLINE void tkd_run_stages(tkd_band *band, tkd_request *request) {
 
 TKD_INLINE void tkd_draw_row(tkd_band *band, tkd_request *request, float best) {
     const tkd_job &job = request->job;
+    if (request->is_slot) tkd_key_noise(request);
     if (threadIdx.x == 0) {
         band->estimate_divisor = job.estimate_divisor;
         band->may_defer = job.may_defer;
@@ -82,7 +83,7 @@ TKD_INLINE void tkd_draw_row(tkd_band *band, tkd_request *request, float best) {
 
     int32_t token;
     if (job.plan.draw == TKD_DRAW_PLAIN) {
-        token = tkd_race_deferred(band, &job.noise, request->bounds).token;
+        token = tkd_race_deferred(band, &job, request->bounds).token;
     } else if (job.plan.draw == TKD_DRAW_ADAPTIVE_P) {
         token = tkd_draw_adaptive_p(band, request);
     } else {

@@ -271,6 +271,27 @@ TKD_OUTLINE void tkd_ban_ngrams(const tkd_request *request, tkd_window_of_tokens
     __syncthreads();
 }
 
+/* Gives the job a Gumbel watermark's noise, unless its context is short or has been used. */
+TKD_OUTLINE void tkd_key_noise(tkd_request *request) {
+    const tkd_slot &slot = request->slot;
+    const tkd_slot_mark &mark = slot.mark;
+    if (!(slot.rules_on >> TKD_RULE_WATERMARK & 1) || slot.count < mark.from) return;
+    const int32_t *history = tkd_history_of(request);
+    uint32_t first = max(mark.start + mark.width, slot.count - min(mark.reach, slot.count));
+    bool is_used = false;
+    for (uint32_t at = first + threadIdx.x; at < slot.count; at += TKD_THREADS) {
+        is_used |= tkd_match_length(request, history + at, 0, mark.width) == mark.width;
+    }
+    if (__syncthreads_or(is_used)) return;
+    tkd_block_update([&] {
+        tkd_job &job = request->job;
+        bool takes_second = tkd_coin(job.noise, TKD_COIN_SECOND_KEY) < mark.second_share;
+        job.is_keyed = true;
+        job.keyed = tkd_gumbel_noise(mark.keys[takes_second], history + slot.count - mark.width,
+                                     mark.width);
+    });
+}
+
 /* In the order of TKD_RULES. */
 TKD_INLINE void tkd_apply_history_rules(const tkd_request *request) {
     const tkd_slot &slot = request->slot;

@@ -5,7 +5,6 @@
 #define TKD_CUDA_RACE_CUH
 
 #include "cuda/kernel/band.cuh"
-#include "rules/noise.h"
 
 /* Arrival times lie between 2^-59 and 38. So the best token, whose z is 0, scores more than
  * TKD_WINNING_SCORE, and a token with a z below TKD_HOPELESS_Z less than TKD_LOSING_SCORE. */
@@ -17,6 +16,8 @@ constexpr float TKD_FIRST_HEAT = 3.5f;
 
 __shared__ struct {
     tkd_noise noise;
+    tkd_keyed_noise keyed;
+    bool is_keyed;
     float per_logit;    /* 1 over the divisor, or 0 if the scale does not suit floats */
     uint32_t was_close; /* two exact scores were within a rounding of each other */
 } tkd_racing;
@@ -28,10 +29,14 @@ struct tkd_runner {
 
 TKD_OUTLINE double tkd_exact_score(const tkd_band *band, tkd_entry entry) {
     uint32_t token = (uint32_t)entry.token;
+    double z = tkd_score(band->scale, entry.logit);
+    if (tkd_racing.is_keyed) {
+        return z - tkd_log(-tkd_log(
+                       tkd_keyed_uniform(tkd_keyed_block(tkd_racing.keyed, token), token)));
+    }
     uint64_t group_bits = tkd_group_bits(tkd_racing.noise, TKD_PURPOSE_DRAW, token / TKD_GROUP);
     uint64_t token_bits = tkd_token_bits(tkd_racing.noise, TKD_PURPOSE_DRAW, token);
-    return tkd_score(band->scale, entry.logit) -
-           tkd_log(tkd_arrival(group_bits, token_bits, token));
+    return z - tkd_log(tkd_arrival(group_bits, token_bits, token));
 }
 
 TKD_OUTLINE bool tkd_wins_exactly(const tkd_band *band, tkd_entry a, tkd_entry b) {
@@ -65,6 +70,16 @@ TKD_INLINE float tkd_rough_exponential(uint64_t bits) {
     return bits >> 63 ? -logf(tkd_rough_uniform(~bits)) : -log1pf(-tkd_rough_uniform(bits));
 }
 
+/* tkd_keyed_uniform's division by 2^24 + 1 always rounds to the float below the share of 2^24. */
+TKD_INLINE float tkd_rough_keyed_arrival(uint32_t token) {
+    tkd_random block = tkd_keyed_block(tkd_racing.keyed, token);
+    uint32_t word = (uint32_t)((token & 2 ? block.second : block.first) >> (token & 1 ? 0 : 32));
+    return -logf(tkd_next_below((float)((word >> 8) + 1) * 0x1p-24f));
+}
+
+/* A watermark's times are each token's own, so all that bounds a group is the least, 2^-24. */
+constexpr float TKD_KEYED_HEAD_START = 16.64f + TKD_SCORE_SLACK;
+
 /* For any token of a group with at most this z. An exponential is never less than its uniform. */
 TKD_INLINE float tkd_score_bound(float z, uint64_t group_bits) {
     return z - logf(tkd_rough_uniform(group_bits) / (float)TKD_GROUP) + TKD_SCORE_SLACK;
@@ -75,6 +90,10 @@ TKD_OUTLINE tkd_runner tkd_run(const tkd_band *band, tkd_runner leader, tkd_entr
     uint32_t token = (uint32_t)entry.token;
     float z = tkd_rough_z(band, entry.logit);
     if (z < TKD_HOPELESS_Z) return leader;
+    if (tkd_racing.is_keyed) {
+        if (z + TKD_KEYED_HEAD_START < leader.score) return leader;
+        return tkd_ahead(band, leader, {entry, z - logf(tkd_rough_keyed_arrival(token))});
+    }
     uint64_t group_bits = tkd_group_bits(tkd_racing.noise, TKD_PURPOSE_DRAW, token / TKD_GROUP);
     if (tkd_score_bound(z, group_bits) < leader.score) return leader;
     float arrival = tkd_rough_exponential(group_bits) / (float)TKD_GROUP;
@@ -95,7 +114,9 @@ TKD_OUTLINE float tkd_bound_groups(const tkd_band *band, float *bounds) {
     tkd_visit_maxima(&band->row, [&](float maximum, uint32_t group) {
         float bound = -INFINITY;
         float z = maximum < band->tail.logit ? bound : tkd_rough_z(band, fminf(maximum, ceiling));
-        if (z >= TKD_HOPELESS_Z) {
+        if (tkd_racing.is_keyed) {
+            bound = z + TKD_KEYED_HEAD_START;
+        } else if (z >= TKD_HOPELESS_Z) {
             bound = tkd_score_bound(z, tkd_group_bits(tkd_racing.noise, TKD_PURPOSE_DRAW, group));
         }
         bounds[group] = bound;
@@ -117,10 +138,10 @@ TKD_OUTLINE tkd_runner tkd_run_heat(tkd_band *band, const float *bounds, tkd_win
 
 /* `bounds` is scratch, one for each group. Only if the scale's best token is dead, which happens
  * under a deferred cut, may nobody win. */
-TKD_OUTLINE tkd_entry tkd_race(tkd_band *band, const tkd_noise *noise, float *bounds) {
+TKD_OUTLINE tkd_entry tkd_race(tkd_band *band, const tkd_job *job, float *bounds) {
     tkd_block_update([&] {
-        tkd_racing = {*noise, tkd_suits_floats(band->scale) ? 1 / (float)band->scale.divisor : 0,
-                      0};
+        tkd_racing = {job->noise, job->keyed, job->is_keyed,
+                      tkd_suits_floats(band->scale) ? 1 / (float)band->scale.divisor : 0, 0};
     });
     const tkd_runner nobody = {{-INFINITY, INT32_MAX}, TKD_LOSING_SCORE};
     tkd_runner leader = nobody;

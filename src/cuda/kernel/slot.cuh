@@ -74,6 +74,7 @@ TKD_INLINE void tkd_assume_drafts(tkd_request *request, const int32_t *drafts, u
     const tkd_later_seed *later = tkd_listed<tkd_later_seed>(request, slot.later_seeds.at);
     for (size_t i = 0; i < slot.later_seeds.count && later[i].start <= slot.count; i++) {
         slot.job.noise.seed = later[i].seed;
+        slot.mark.from = later[i].start + slot.mark.width;
     }
     if (slot.job.forced.count == 0 || slot.count + 1 != slot.max_count) {
         slot.job.forced = {slot.forced_bos, slot.forced_bos && slot.count == slot.prompt_count};
