@@ -9,8 +9,8 @@ target_include_directories(tokdraw_cli PUBLIC . ${PROJECT_SOURCE_DIR}/src) # for
 target_include_directories(tokdraw_cli SYSTEM PUBLIC ${YAML_INCLUDE_DIR})
 target_link_libraries(tokdraw_cli PUBLIC tokdraw::static ${YAML_LIBRARY} m)
 
-file(GLOB explain_sources CONFIGURE_DEPENDS explain/*.c)
-add_executable(tokdraw_program cli/main.c ${explain_sources})
+file(GLOB command_sources CONFIGURE_DEPENDS explain/*.c detect/*.c)
+add_executable(tokdraw_program cli/main.c ${command_sources})
 target_link_libraries(tokdraw_program PRIVATE tokdraw_cli)
 set_target_properties(tokdraw_program PROPERTIES OUTPUT_NAME tokdraw)
 

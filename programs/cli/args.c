@@ -35,13 +35,8 @@ bool cli_size(const cli_args *args, const char *name, size_t least, size_t most,
 bool cli_ids(const cli_args *args, const char *name, tkd_arena *arena, const int32_t **ids,
              size_t *count, tokdraw_error *error) {
     if (!cli_flag(args, name)) return true;
-    tkd_span rest = tkd_span_of(cli_value(args, name)), word;
-    tkd_value *words = tkd_arena_array(arena, rest.length / 2 + 1, sizeof *words);
-    if (!words) return FAIL_MEMORY(error);
-    tkd_value list = tkd_list_value(words, 0);
-    while (tkd_next_word(&rest, ",[]" TKD_SPACE, &word))
-        words[list.count++] = tkd_string_value(word);
-    return value_ids(&list, arena, ids, count, error) || FAIL_IN(error, "--%s", name);
+    return value_spelled_ids(tkd_span_of(cli_value(args, name)), arena, ids, count, error) ||
+           FAIL_IN(error, "--%s", name);
 }
 
 bool cli_read_presets(cli_args *args, tokdraw_error *error) {
@@ -62,9 +57,9 @@ const tokdraw_param_info *cli_find_param(const char *name) {
 
 const char *cli_flag_value(const tokdraw_param_info *info) {
     static const char *const by_type[][2] = {
-        {"boolean", NULL},    {"number", "X"},     {"integer", "N"},
-        {"keyword", "WORD"},  {"ids", "IDS"},      {"strings", "TEXT"},
-        {"bias", "ID=X,..."}, {"order", "STAGES"}, {"pair", "N,X"}};
+        {"boolean", NULL}, {"number", "X"},     {"integer", "N"},     {"keyword", "WORD"},
+        {"ids", "IDS"},    {"strings", "TEXT"}, {"bias", "ID=X,..."}, {"order", "STAGES"},
+        {"pair", "N,X"},   {"key", "KEY"},      {"keys", "KEYS"}};
     for (size_t i = 0; i < sizeof by_type / sizeof *by_type; i++)
         if (!strcmp(info->type, by_type[i][0])) return by_type[i][1];
     return "JSON";

@@ -30,6 +30,6 @@ typedef struct cli_command {
 } cli_command;
 
 extern const cli_command sample_command, run_command, params_command, bench_command;
-extern const cli_command explain_command, generate_command, serve_command;
+extern const cli_command explain_command, detect_command, generate_command, serve_command;
 
 #endif

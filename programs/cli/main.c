@@ -7,7 +7,8 @@
 #include <string.h>
 
 const cli_command *const cli_commands[] = {
-    &sample_command,   &explain_command, &params_command,     &run_command,
+    &sample_command,   &explain_command, &detect_command,     &params_command,
+    &run_command,
 #ifdef TOKDRAW_HAVE_ENGINE
     &generate_command, &serve_command,
 #endif

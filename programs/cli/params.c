@@ -109,7 +109,8 @@ static int run(const cli_args *args) {
     tkd_arena_init(&arena);
     tokdraw_params *params = tokdraw_params_new(cli_value(args, "dialect"), &error);
     bool ok = params != NULL;
-    if (ok) tokdraw_params_declare(params, UINT32_MAX); /* it reports for any engine */
+    /* It reports for any engine, and shows the report. */
+    if (ok) tokdraw_params_declare(params, UINT32_MAX & ~(uint32_t)TOKDRAW_CAN_GUARD_KEYS);
     for (size_t i = 0; ok && i < args->operand_count; i++)
         ok = preset_load(args->operands[i], params, &error);
     ok = ok && cli_apply_params(args, params, &error) &&

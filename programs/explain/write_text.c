@@ -140,6 +140,10 @@ static const char *why_idle(const explained_step *step) {
     if (step->survivors == 1) return "   only one token was left\n";
     if (strcmp(step->name, "xtc") == 0)
         return "   it needs two tokens at its threshold, and a seed on which it fires\n";
+    if (strcmp(step->name, "unmarked") == 0)
+        return "   its context is too short for the watermark, or has been used before\n";
+    if (strcmp(step->name, "watermark") == 0)
+        return "   the probabilities stay, as under the Gumbel mark, whose key makes the draw\n";
     return "";
 }
 

@@ -67,6 +67,17 @@ bool value_ids(const tkd_value *list, tkd_arena *arena, const int32_t **ids, siz
     return true;
 }
 
+bool value_spelled_ids(tkd_span text, tkd_arena *arena, const int32_t **ids, size_t *count,
+                       tokdraw_error *error) {
+    tkd_span word;
+    tkd_value *words = tkd_arena_array(arena, text.length / 2 + 1, sizeof *words);
+    if (!words) return FAIL_MEMORY(error);
+    tkd_value list = tkd_list_value(words, 0);
+    while (tkd_next_word(&text, ",[]" TKD_SPACE, &word))
+        words[list.count++] = tkd_string_value(word);
+    return value_ids(&list, arena, ids, count, error);
+}
+
 bool field_size(const tkd_value *object, const char *key, size_t least, size_t most, size_t *size,
                 tokdraw_error *error) {
     return !field_is_given(object, key) ||

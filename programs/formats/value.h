@@ -21,6 +21,10 @@ bool value_name(const tkd_value *value, tkd_arena *arena, const char **name, tok
 bool value_ids(const tkd_value *list, tkd_arena *arena, const int32_t **ids, size_t *count,
                tokdraw_error *error);
 
+/* Ids between commas, spaces or brackets. */
+bool value_spelled_ids(tkd_span text, tkd_arena *arena, const int32_t **ids, size_t *count,
+                       tokdraw_error *error);
+
 /* The same for a member, whose key starts a message. One that is null or absent changes nothing. */
 bool field_size(const tkd_value *object, const char *key, size_t least, size_t most, size_t *size,
                 tokdraw_error *error);

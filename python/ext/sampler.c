@@ -44,6 +44,26 @@ static PyObject *get_is_greedy(Sampler *self, void *Py_UNUSED(closure)) {
     return PyBool_FromLong(tokdraw_sampler_is_greedy(self->sampler));
 }
 
+static PyObject *sampler_detect(Sampler *self, PyObject *tokens) {
+    id_array array = {0};
+    PyObject *found = NULL;
+    if (read_ids(tokens, "tokens", &array)) {
+        tokdraw_error error;
+        tokdraw_detection detection = TOKDRAW_DETECTION_INIT;
+        PyThreadState *thread = PyEval_SaveThread();
+        tokdraw_status status =
+            tokdraw_detect(self->sampler, array.ids, array.count, &detection, &error);
+        PyEval_RestoreThread(thread);
+        found = status ? raise_error(&error)
+                       : Py_BuildValue("ddn", detection.score, detection.p_value,
+                                       (Py_ssize_t)detection.scored_count);
+    }
+    PyMem_Free(array.ids);
+    return found;
+}
+
+static PyMethodDef methods[] = {{"_detect", AS_METHOD(sampler_detect), METH_O, NULL}, {0}};
+
 static PyGetSetDef properties[] = {
     {"warnings", (getter)get_warnings, NULL, "Messages about settings that have no effect.", NULL},
     {"is_greedy", (getter)get_is_greedy, NULL, "True if the seed cannot change the token.", NULL},
@@ -58,11 +78,8 @@ static PyMemberDef members[] = {
 };
 
 static PyType_Slot slots[] = {
-    {Py_tp_new, sampler_new},
-    {Py_tp_dealloc, sampler_dealloc},
-    {Py_tp_getset, properties},
-    {Py_tp_members, members},
-    {0},
+    {Py_tp_new, sampler_new},   {Py_tp_dealloc, sampler_dealloc}, {Py_tp_methods, methods},
+    {Py_tp_getset, properties}, {Py_tp_members, members},         {0},
 };
 
 PyType_Spec sampler_spec = {"tokdraw._core.Sampler", sizeof(Sampler), 0,

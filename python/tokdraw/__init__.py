@@ -28,7 +28,7 @@ from ._core import (
 from ._cuda import CudaContext
 from ._sample import pack_mask, sample
 from ._seeds import seeds
-from ._settings import Params, Sampler, SettingsWarning
+from ._settings import Detection, Params, Sampler, SettingsWarning
 from ._table import DIALECTS, PARAMETERS, Parameter
 from ._vocab import Vocab
 
@@ -43,6 +43,7 @@ __all__ = [
     "CallerMustActError",
     "Context",
     "CudaContext",
+    "Detection",
     "Error",
     "FinishedError",
     "Head",

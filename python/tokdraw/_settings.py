@@ -5,7 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, SupportsIndex
 
 from . import _core
 from ._json import encode_setting
@@ -77,6 +77,14 @@ class Params(_core.Params):
         return report
 
 
+class Detection(NamedTuple):
+    """What `Sampler.detect` found."""
+
+    score: float  # the green list's z-score, SynthID's mean g-value, or Gumbel's sum
+    p_value: float  # the chance that text written without the key scores as high
+    scored_count: int  # tokens that count as evidence; a repeat does not
+
+
 class Sampler(Immutable, _core.Sampler):
     """Settings checked and compiled against a vocabulary. Immutable, so threads may share it."""
 
@@ -104,3 +112,7 @@ class Sampler(Immutable, _core.Sampler):
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = (type(self), self.vocab, self._dialect, self._calls)
         return make_sampler, arguments, getattr(self, "__dict__", None)
+
+    def detect(self, tokens: Iterable[SupportsIndex]) -> Detection:
+        """Tests an output's token ids, without its prompt, for this sampler's watermark."""
+        return Detection(*self._detect(tokens))

@@ -26,6 +26,7 @@ MAY_INCLUDE = {
     "programs/cli": ["programs/formats"],
     "programs/engine": ["programs/formats", "programs/cli"],
     "programs/explain": ["programs/formats", "programs/cli", "programs/engine"],
+    "programs/detect": ["programs/formats", "programs/cli", "programs/engine"],
     "programs/server": ["programs/formats", "programs/cli", "programs/engine"],
     "adapters/llama.cpp/preload": ["adapters", "programs/formats", "src/text"],
     "adapters": [],

@@ -19,6 +19,7 @@ static void read_environment(void) {
     tokdraw_error error;
     given = tokdraw_params_new(NULL, &error);
     if (!given) refuse("%s", error.message);
+    tokdraw_params_declare(given, TOKDRAW_CAN_GUARD_KEYS); /* the log has only names */
     if (path && *path && !preset_load(path, given, &error))
         refuse("TOKDRAW_PRESET: %s", error.message);
     if (text && *text &&
