@@ -79,13 +79,13 @@ static cudaError_t add_job(tokdraw_cuda *cuda, size_t index, const tokdraw_reque
 static cudaError_t lay_out_request(tokdraw_cuda *cuda, size_t index) {
     tokdraw_request request = tkd_batch_request(&cuda->batch, index);
     tokdraw_error *refusal = cuda->first_refusal.code ? NULL : &cuda->first_refusal;
-    tkd_step step;
     tokdraw_status status = check_request(cuda, &request, index, refusal);
-    if (!status) {
-        status = tkd_request_step(&request, &cuda->step_scratch, &step);
-        if (status == TOKDRAW_FINISHED && request.no_draw) status = TOKDRAW_OK;
-        if (status) tkd_batch_explain_status(request.row, index, status, refusal);
-    }
+    tkd_job_of(cuda, index)->status = status;
+    if (status) return cudaSuccess;
+    tkd_step step;
+    status = tkd_request_step(&request, &cuda->step_scratch, &step);
+    if (status == TOKDRAW_FINISHED && request.no_draw) status = TOKDRAW_OK;
+    if (status) tkd_batch_explain_status(request.row, index, status, refusal);
     bool only_answers = status == TOKDRAW_FINISHED && request.query_count;
     if (status && !only_answers) {
         tkd_job_of(cuda, index)->status = status;

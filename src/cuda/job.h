@@ -46,7 +46,7 @@ typedef enum tkd_scratch_part {
 
 /* In bytes, and a multiple of 32. */
 TKD_RULE size_t tkd_scratch_before(tkd_scratch_part part, int32_t vocab_size) {
-    return (size_t)part * ((tkd_groups_in(vocab_size) + 7) / 8 * 8) * sizeof(float);
+    return (size_t)part * (((size_t)tkd_groups_in(vocab_size) + 7) / 8 * 8) * sizeof(float);
 }
 
 /* ---- A job ----------------------------------------------------------------------------------- */

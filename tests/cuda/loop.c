@@ -156,7 +156,8 @@ static size_t expect_slot(slot_loop *loop, rng *random, size_t slot, size_t firs
 
 static const char *difference(const loop_arrays *expected, const loop_arrays *got, size_t row) {
 #define DIFFERS(array)                                                                             \
-    (memcmp(&expected->array[row], &got->array[row], sizeof got->array[row]) != 0)
+    (memcmp((const char *)&expected->array[row], (const char *)&got->array[row],                   \
+            sizeof got->array[row]) != 0)
     if (DIFFERS(statuses)) return "status";
     if (DIFFERS(tokens) || DIFFERS(tokens64)) return "token";
     if (got->tokens[row] == -1) return NULL;
@@ -171,9 +172,12 @@ static void upload(const slot_loop *loop, const void *to, const void *from, size
 }
 
 const char *loop_step(slot_loop *loop, rng *random) {
-    loop_arrays *host = memset(loop->host, UNTOUCHED, sizeof *host), got = *host;
+    loop_arrays *host = loop->host;
+    memset(host, UNTOUCHED, sizeof *host);
+    loop_arrays got = *host;
     for (size_t i = 0; i < LOOP_ROWS * loop->rows.mask_words; i++) {
-        loop->masks[i] = (uint32_t)(random_bits(random) | random_bits(random));
+        loop->masks[i] = (uint32_t)random_bits(random);
+        loop->masks[i] |= (uint32_t)random_bits(random);
     }
     size_t start = random_below(random, LOOP_SLOTS), row = 0;
     for (size_t i = 0; i < LOOP_SLOTS && row < LOOP_ROWS; i++) {
