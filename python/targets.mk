@@ -1,4 +1,5 @@
 .PHONY: test-python test-install test-vllm bench-python bench-head
+.PHONY: test-install-cuda test-vllm-serving bench-vllm
 
 test-python: ## test the Python package, the transformers adapter and their examples
 	@scripts/need espeak-ng
@@ -9,8 +10,20 @@ test-install: ## install the Python package from a wheel, the sdist and a git UR
 	@scripts/need git
 	@python=$$(scripts/python-env build) && "$$python" -m pytest -q tests/python-install
 
-test-vllm: ## test the vLLM adapters against vLLM's own wheel
-	@tests/vllm/run
+test-install-cuda: ## install it where there is an nvcc
+	@tests/cuda/python/install-check
+
+# These stop at the first failure: after an exception, the engine spins for ever on its lost requests.
+test-vllm: ## test the vLLM adapters against vLLM's own wheels
+	@TOKDRAW_SITE=$$(tests/cuda/python/shim-site) && export TOKDRAW_SITE && \
+	    VLLM_VERSION=0.33.0 tests/vllm/run -m pytest -q -x tests/vllm -k legacy && \
+	    tests/vllm/run -m pytest -q -x tests/vllm -k 'not legacy'
+
+test-vllm-serving: ## test vLLM's HTTP server with real models and two ranks; takes minutes
+	@tests/vllm/run -m pytest -q -x tests/vllm/serving.py
+
+bench-vllm: ## the host's time for a step of the vLLM adapter
+	@VLLM_LOGGING_LEVEL=ERROR tests/vllm/run tests/vllm/overhead.py
 
 # The baseline links the very library that the extension does.
 bench-python: ## what a call from Python adds, and `generate` with and without tokdraw

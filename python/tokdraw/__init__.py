@@ -29,6 +29,7 @@ from ._cuda import CudaContext
 from ._sample import pack_mask, sample
 from ._seeds import seeds
 from ._settings import Detection, Params, Sampler, SettingsWarning
+from ._slots import CudaSlots
 from ._table import DIALECTS, PARAMETERS, Parameter
 from ._vocab import Vocab
 
@@ -43,6 +44,7 @@ __all__ = [
     "CallerMustActError",
     "Context",
     "CudaContext",
+    "CudaSlots",
     "Detection",
     "Error",
     "FinishedError",

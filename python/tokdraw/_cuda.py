@@ -11,6 +11,10 @@ from . import _core
 from ._core import BadInputError, Result, Sequence, UnavailableError
 
 BUILT = hasattr(_core, "Cuda")
+NOT_BUILT = (
+    "this tokdraw was built without CUDA; with nvcc on the PATH, reinstall it from source with "
+    "TOKDRAW_CUDA=ON in the environment"
+)
 _DLPACK_CUDA = 2
 
 
@@ -57,6 +61,16 @@ def _upload(masks: Iterable[Any], like: Any) -> list[Any]:
     return moved
 
 
+def open_device(device: SupportsIndex | None) -> "_core.Cuda":
+    if not BUILT:
+        raise UnavailableError(NOT_BUILT)
+    return _core.Cuda(-1 if device is None else operator.index(device))
+
+
+def stream_handle(stream: Any) -> int:
+    return operator.index(getattr(stream, "cuda_stream", stream))
+
+
 class CudaContext:
     """Like Context, for logits on a CUDA device, and with the same results.
 
@@ -66,12 +80,7 @@ class CudaContext:
     """
 
     def __init__(self, device: SupportsIndex | None = None) -> None:
-        if not BUILT:
-            raise UnavailableError(
-                "this tokdraw was built without CUDA; with nvcc on the PATH, reinstall it from "
-                "source with TOKDRAW_CUDA=ON in the environment"
-            )
-        self._cuda = _core.Cuda(-1 if device is None else operator.index(device))
+        self._cuda = open_device(device)
         self._device = device
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -84,6 +93,7 @@ class CudaContext:
         *,
         rows: Iterable[SupportsIndex] | None = None,
         masks: Any = None,
+        edits: Any = None,
         queries: Iterable[Iterable[SupportsIndex] | None] | None = None,
         statistics: bool = False,
         tokens: Any = None,
@@ -93,7 +103,7 @@ class CudaContext:
     ) -> None:
         """Starts drawing a token for each sequence, and returns without waiting.
 
-        The first options are those of Context.sample. With torch logits, masks may be in host
+        The first options are as in Context.sample. With torch logits, masks may be in host
         memory. `tokens` (int32, one for each sequence) and `probs` and `logprobs` (float32, a row
         for each) are device tensors to fill; a failed row's token is -1. `stream` is a torch stream
         or a handle. By default it is torch's current one, or for other arrays CUDA's default one.
@@ -109,8 +119,8 @@ class CudaContext:
                 stream = cuda.current_stream() if stream is None else stream
                 listed = isinstance(masks, (list, tuple))
                 masks = _upload(masks, logits) if listed else _upload([masks], logits)[0]
-            handle = 0 if stream is None else operator.index(getattr(stream, "cuda_stream", stream))
-            options = (rows, masks, queries, statistics, tokens, probs, logprobs)
+            handle = 0 if stream is None else stream_handle(stream)
+            options = (rows, masks, edits, queries, statistics, tokens, probs, logprobs)
             self._cuda.enqueue(logits, tuple(sequences), handle, *options)
 
     @property
@@ -140,9 +150,9 @@ class CudaContext:
             raise result.error
         return result
 
-    def next(self, logits: Any, sequence: Sequence, mask: Any = None) -> int:
+    def next(self, logits: Any, sequence: Sequence, mask: Any = None, *, edits: Any = None) -> int:
         """Samples one row, accepts the token and returns it."""
-        result = self.sample(logits, sequence, masks=mask)
+        result = self.sample(logits, sequence, masks=mask, edits=edits)
         sequence.accept(result)
         return result.token
 

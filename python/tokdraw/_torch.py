@@ -5,7 +5,7 @@ import warnings
 import torch
 
 from . import _cuda
-from ._core import Context, NoMemoryError, Result, Sequence, UnavailableError
+from ._core import BadParameterError, Context, NoMemoryError, Result, Sequence, UnavailableError
 
 
 class Drawer:
@@ -14,6 +14,7 @@ class Drawer:
     def __init__(self) -> None:
         self.context = Context()
         self._failed_devices: set[int] = set()
+        self._warned_of: set[type] = set()
 
     def draw(
         self,
@@ -24,15 +25,29 @@ class Drawer:
         logprobs: torch.Tensor | None = None,
     ) -> list[Result]:
         """A result for each sequence, from its row. Fills the same rows of `logprobs`."""
-        device = _cuda.cuda_device(logits) if _cuda.BUILT else None
-        if device is not None and device not in self._failed_devices:
-            try:
-                return self._draw_on_cuda(device, logits, rows, sequences, masks, logprobs)
-            except (NoMemoryError, UnavailableError) as error:
-                # The host draws the same tokens, and an exception would stop a whole engine.
+        device = _cuda.cuda_device(logits)
+        if device is None or device in self._failed_devices:
+            return self._draw_on_host(logits, rows, sequences, masks, logprobs)
+        try:
+            results = self._draw_on_cuda(device, logits, rows, sequences, masks, logprobs)
+        except (NoMemoryError, UnavailableError) as error:
+            # The host draws the same tokens, and an exception would stop a whole engine.
+            if isinstance(error, UnavailableError):  # memory may be there for the next batch
                 self._failed_devices.add(device)
-                warnings.warn(f"tokdraw will copy logits to the host: {error}", stacklevel=1)
-        return self._draw_on_host(logits, rows, sequences, masks, logprobs)
+            self._warn_of_copy(error)
+            return self._draw_on_host(logits, rows, sequences, masks, logprobs)
+        for index, result in enumerate(results):
+            if isinstance(result.error, BadParameterError):  # a rule that the kernel lacks
+                self._warn_of_copy(result.error)
+                one = slice(index, index + 1)
+                mask = None if masks is None else masks[one]
+                results[one] = self._draw_on_host(logits, rows[one], sequences[one], mask, logprobs)
+        return results
+
+    def _warn_of_copy(self, cause: Exception) -> None:
+        if type(cause) not in self._warned_of:
+            self._warned_of.add(type(cause))
+            warnings.warn(f"tokdraw will copy logits to the host: {cause}", stacklevel=1)
 
     def _draw_on_cuda(
         self,

@@ -1,5 +1,6 @@
 """Installs the package as users do, each time into a bare environment outside the checkout."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -20,7 +21,8 @@ print(tokdraw.sample([[0.0] * 1000] * 4, prompt=[1, 2], top_p=0.9, seed=[1, 2, 3
 
 
 def run(*command, cwd=None):
-    outcome = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    environment = os.environ | {"TOKDRAW_CUDA": "OFF"}  # `make test-install-cuda` has the rest
+    outcome = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert outcome.returncode == 0, outcome.stdout + outcome.stderr
     return outcome.stdout
 

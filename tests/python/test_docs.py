@@ -25,7 +25,7 @@ def test_python_page(tmp_path, monkeypatch):
 
 
 def test_transformers_section():
-    names = run_examples((DOCS / "integrations.md").read_text().split("\n## vLLM")[0])
+    names = run_examples((DOCS / "integrations.md").read_text())
     jsonschema.validate(names["city"], names["schema"])
     assert names["output"].tokdraw[0].finish_reason == "stop"
 

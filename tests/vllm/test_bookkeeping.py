@@ -1,11 +1,16 @@
 """Seeded churn through vLLM's own batch structures, with moves that the toy engine never makes."""
 
+import copy
 import random
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 
+import pretend
 import pytest
 import torch
 import toy
+from tokdraw.vllm._requests import Engine
+from tokdraw.vllm._settings import STAGES
 from vllm import SamplingParams
 from vllm.v1.worker.gpu.sample.logits_processor import LogitsContext, LogitsProcRequestState
 from vllm.v1.worker.gpu.states import RequestState
@@ -108,10 +113,16 @@ def describe(slots, plans):
     )
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_v2_reused_slots_chunked_prefill_and_drafts(config, seed):
+@pytest.mark.parametrize("on_device", [False, True])
+def test_v2_reused_slots_chunked_prefill_and_drafts(config, on_device, monkeypatch):
+    """Through the interface of a logits processor alone."""
     from tokdraw.vllm.v2 import TokdrawProcessor
 
+    if on_device:
+        pretend.cpu_as_device(monkeypatch)
+    config = copy.copy(config)
+    config.speculative_config = SimpleNamespace(num_speculative_tokens=3)
+    seed = int(on_device)
     rng, states = random.Random(seed), RequestState(SLOTS, 64, 64, 3, toy.SIZE, CPU)
     processor = TokdrawProcessor(config, LogitsProcRequestState.from_request_state(states))
     jobs = make_jobs(rng, 40)
@@ -141,13 +152,32 @@ def test_v2_reused_slots_chunked_prefill_and_drafts(config, seed):
     assert [job.output for job in jobs] == [job.expected for job in jobs]
 
 
-def test_tensor_parallel_ranks_agree_without_a_seed(config):
-    from tokdraw.vllm._requests import STAGES, Engine
+def test_the_check_for_waits_sees_those_of_the_host(config):
+    engine, logits = Engine(config), torch.zeros(1, toy.SIZE)
+    request = engine.start(SamplingParams(extra_args={"tokdraw": {}}), [1])
+    with pytest.raises(RuntimeError, match="would wait"), pretend.no_waiting():
+        engine.decide(logits, {0: request})
 
-    params = SamplingParams(extra_args={"tokdraw": {}})
-    first, second = (
-        [engine.start(params, [1]).sequence.seed for _ in range(3)]
-        for engine in (Engine(config, STAGES), Engine(config, STAGES))
-    )
-    assert first == second
-    assert len(set(first)) == 3
+
+def test_without_a_seed_tensor_parallel_ranks_agree_and_replicas_differ(config):
+    def seeds(replica):
+        own = copy.deepcopy(config)
+        own.parallel_config.data_parallel_index = replica  # its data_parallel_rank stays 0
+        engine, params = Engine(own), SamplingParams(extra_args={"tokdraw": {}})
+        return [engine.start(params, [1]).sequence.seed for _ in range(3)]
+
+    assert seeds(0) == seeds(0)
+    assert len({*seeds(0), *seeds(1)}) == 6
+
+
+def test_where_vllms_penalties_cannot_be_turned_off_a_second_is_refused(config):
+    params = SamplingParams(repetition_penalty=1.1, extra_args={"tokdraw": {"repeat_penalty": 1}})
+    with pytest.raises(ValueError, match=r"repeat_penalty.*twice"):
+        Engine(config, STAGES).compile(params)
+
+
+def test_ranks_that_take_turns_refuse_adaptive_state(config):
+    own = copy.deepcopy(config)
+    own.parallel_config.enable_batch_sharded_sampling = True
+    with pytest.raises(ValueError, match=r"mirostat.*batch-sharded"):
+        Engine(own).compile(SamplingParams(extra_args={"tokdraw": {"mirostat": 2}}))

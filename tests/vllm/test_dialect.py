@@ -6,7 +6,9 @@ import random
 import pytest
 import tokdraw
 import toy
+from engines import scheduler_of
 from vllm import LLM, SamplingParams
+from vllm.v1.engine.input_processor import InputProcessor
 
 LETTERS = range(1, toy.SIZE)
 
@@ -26,6 +28,12 @@ def generate(stock, prompts, requests):
 def start(prompt, request):
     vocab = tokdraw.Vocab(toy.TEXTS, end_ids=[toy.EOS], special_ids=[toy.EOS])
     return tokdraw.Sequence(tokdraw.Sampler(vocab, dialect="vllm", **request), prompt)
+
+
+def test_the_plugin_leaves_this_engine_alone(stock):
+    assert hasattr(InputProcessor.__init__, "tokdraw_mixin")
+    for part in (scheduler_of(stock), stock.llm_engine.input_processor):
+        assert not any("tokdraw" in each.__module__ for each in type(part).__mro__)
 
 
 def random_request(chance):

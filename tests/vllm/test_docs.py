@@ -1,4 +1,4 @@
-"""Runs the vLLM examples of docs/integrations.md, with the toy in place of the model."""
+"""Runs the vLLM examples of docs/vllm.md, with the toy in place of the model."""
 
 import json
 import re
@@ -8,7 +8,7 @@ import toy
 import vllm
 from vllm.entrypoints.openai.completion.protocol import CompletionRequest
 
-PAGE = (Path(__file__).parents[2] / "docs" / "integrations.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs" / "vllm.md").read_text()
 SECTION = PAGE.split("\n## vLLM")[1].split("\n## ")[0]
 
 

@@ -1,4 +1,4 @@
-/* tokdraw._core.Cuda: tokdraw_cuda.h on DLPack tensors. tokdraw.CudaContext is its public face. */
+/* tokdraw._core.Cuda: tokdraw_cuda.h. tokdraw.CudaContext and CudaSlots are its public faces. */
 #include "../batch.h"
 
 #include "tokdraw_cuda.h"
@@ -87,7 +87,7 @@ static bool set_distribution(batch *work, PyObject *object, const char *name, si
     return true;
 }
 
-/* ---- A step ---- */
+/* ---- Batches ---- */
 
 static bool launch(Cuda *self, flight *next, struct CUstream_st *stream) {
     if (self->in_use) return raise_in_use("CudaContext");
@@ -106,9 +106,10 @@ static bool launch(Cuda *self, flight *next, struct CUstream_st *stream) {
 static PyObject *cuda_enqueue(Cuda *self, PyObject *arguments) {
     PyObject *logits, *sequences, *stream_number, *tokens, *probs, *logprobs;
     batch_options options = {0};
-    if (!PyArg_ParseTuple(arguments, "OO!O!OOOpOOO:enqueue", &logits, &PyTuple_Type, &sequences,
+    if (!PyArg_ParseTuple(arguments, "OO!O!OOOOpOOO:enqueue", &logits, &PyTuple_Type, &sequences,
                           &PyLong_Type, &stream_number, &options.rows, &options.masks,
-                          &options.queries, &options.statistics, &tokens, &probs, &logprobs))
+                          &options.edits, &options.queries, &options.statistics, &tokens, &probs,
+                          &logprobs))
         return NULL;
     struct CUstream_st *stream = PyLong_AsVoidPtr(stream_number);
     if (!stream && PyErr_Occurred()) return NULL;
@@ -156,6 +157,77 @@ static PyObject *cuda_pending(Cuda *self, PyObject *Py_UNUSED(ignored)) {
     return PyBool_FromLong(self->pending != NULL);
 }
 
+/* ---- Slots ---- */
+
+/* An "O&" converter, from an integer to a pointer of any type. */
+static int read_address(PyObject *number, void *pointer) {
+    void *address = PyLong_AsVoidPtr(number);
+    memcpy(pointer, &address, sizeof address);
+    return address || !PyErr_Occurred();
+}
+
+static int read_size(PyObject *number, void *size) {
+    *(size_t *)size = PyLong_AsSize_t(number);
+    return *(size_t *)size != SIZE_MAX || !PyErr_Occurred();
+}
+
+static PyObject *cuda_reserve(Cuda *self, PyObject *arguments) {
+    Vocab *vocab;
+    tokdraw_cuda_capacity capacity = TOKDRAW_CUDA_CAPACITY_INIT;
+    if (!PyArg_ParseTuple(arguments, "O!O&O&O&O&:reserve", vocab_type, &vocab, read_size,
+                          &capacity.slots, read_size, &capacity.rows, read_size, &capacity.history,
+                          read_size, &capacity.list_bytes))
+        return NULL;
+    if (self->in_use) return raise_in_use("CudaSlots");
+    capacity.vocab = vocab->vocab;
+    tokdraw_error error;
+    return none_or_raise(tokdraw_cuda_reserve(self->cuda, &capacity, &error), &error);
+}
+
+static PyObject *cuda_admit(Cuda *self, PyObject *arguments) {
+    size_t slot;
+    PyObject *given;
+    struct CUstream_st *stream;
+    if (!PyArg_ParseTuple(arguments, "O&OO&:admit", read_size, &slot, &given, read_address,
+                          &stream))
+        return NULL;
+    if (given != Py_None && !PyObject_TypeCheck(given, sequence_type))
+        return raise_wrong_type("sequence", "a Sequence or None", given);
+    if (self->in_use) return raise_in_use("CudaSlots");
+    Sequence *sequence = given == Py_None ? NULL : (Sequence *)given;
+    if (sequence && !begin_reading(sequence)) return NULL;
+    tokdraw_error error;
+    self->in_use = true;
+    PyThreadState *thread = PyEval_SaveThread();
+    tokdraw_status status =
+        tokdraw_cuda_admit(self->cuda, slot, sequence ? sequence->sequence : NULL, stream, &error);
+    PyEval_RestoreThread(thread);
+    self->in_use = false;
+    if (sequence) end_reading(sequence);
+    return none_or_raise(status, &error);
+}
+
+/* Takes addresses, which CudaSlots has checked: DLPack would cost more than the launch. The GIL
+ * stays held, since nothing here waits and winning it back may take milliseconds. */
+static PyObject *cuda_step(Cuda *self, PyObject *arguments) {
+    tokdraw_cuda_rows rows = TOKDRAW_CUDA_ROWS_INIT;
+    struct CUstream_st *stream;
+    int dtype;
+    if (!PyArg_ParseTuple(arguments, "O&O&iO&O&O&O&O&O&O&O&O&O&O&O&O&O&O&:step", read_address,
+                          &stream, read_address, &rows.logits, &dtype, read_size, &rows.count,
+                          read_size, &rows.columns, read_size, &rows.row_stride, read_address,
+                          &rows.slots, read_address, &rows.drafts, read_address, &rows.positions,
+                          read_address, &rows.masks, read_size, &rows.mask_words, read_address,
+                          &rows.tokens, read_address, &rows.tokens64, read_address, &rows.statuses,
+                          read_address, &rows.logprobs, read_address, &rows.top_logprobs, read_size,
+                          &rows.top_count, read_address, &rows.adaptive))
+        return NULL;
+    if (self->in_use) return raise_in_use("CudaSlots");
+    rows.dtype = (tokdraw_dtype)dtype;
+    tokdraw_error error;
+    return none_or_raise(tokdraw_cuda_step(self->cuda, &rows, stream, &error), &error);
+}
+
 /* ---- Host masks ---- */
 
 static PyObject *copy_words(const tensor *mask) {
@@ -184,6 +256,9 @@ static PyMethodDef methods[] = {
     {"collect", AS_METHOD(cuda_collect), METH_NOARGS, NULL},
     {"ready", AS_METHOD(cuda_ready), METH_NOARGS, NULL},
     {"pending", AS_METHOD(cuda_pending), METH_NOARGS, NULL},
+    {"reserve", AS_METHOD(cuda_reserve), METH_VARARGS, NULL},
+    {"admit", AS_METHOD(cuda_admit), METH_VARARGS, NULL},
+    {"step", AS_METHOD(cuda_step), METH_VARARGS, NULL},
     {"read_host_mask", read_host_mask, METH_O | METH_STATIC,
      "A mask's words, packed, and its rows; None for one dimension."},
     {0},

@@ -1,7 +1,6 @@
-"""What both interfaces share: a request's settings, and a sequence that follows vLLM's tokens."""
+"""What both interfaces share: starting a request, and drawing for it on the host's terms."""
 
-import json
-import logging
+import enum
 import random
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,84 +8,22 @@ from typing import Any
 import torch
 
 from .._core import BadParameterError, Error, Result, Sequence
-from .._settings import Params, Sampler
-from .._table import CANONICAL_NAMES
+from .._settings import Sampler
 from .._torch import Drawer, leave_only
 from .._vocab import Vocab
-
-logger = logging.getLogger("vllm.tokdraw")  # under vLLM's, to share its handler
-
-# vLLM applies these after any logits processor, when they could no longer change the token.
-STAGES = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0}
-PENALTIES = {"repetition_penalty": 1.0, "frequency_penalty": 0.0, "presence_penalty": 0.0}
-
-# A logits processor can neither cut the text nor add to the reply.
-_LEFT_TO_VLLM = {
-    "stop",
-    "stop_token_ids",
-    "include_stop_str_in_output",
-    "include_stop_token_in_output",
-    "stop_ties",
-    "skip_special_tokens",
-    "max_tokens",
-    "max_length",
-    "eos_token_id",
-    "ignore_eos",
-    "top_logprobs",
-    "logprobs",
-    "logprobs_mode",
-    "post_sampling_probs",
-}
+from ._extend import has_plugin, logger
+from ._settings import TAKEN_OVER, given_names, read_params, watermark_settings
 
 
-def asks_for_tokdraw(sampling_params: Any) -> bool:
-    return (sampling_params.extra_args or {}).get("tokdraw") is not None
+class Ending(enum.IntEnum):
+    """Why a row got an end token that was not drawn. A slot's reasons are its tokdraw_status."""
 
-
-def _given_settings(sampling_params: Any) -> dict[str, Any]:
-    """The request's "tokdraw" argument. Over HTTP it is JSON text, as vllm_xargs cannot nest."""
-    given = sampling_params.extra_args["tokdraw"]
-    if isinstance(given, str):
-        try:
-            given = json.loads(given)
-        except (ValueError, RecursionError) as error:
-            raise BadParameterError(f"the tokdraw argument is not JSON: {error}") from None
-    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
-        raise BadParameterError('the tokdraw argument must be an object, such as {"top_a": 0.2}')
-    return dict(given)
-
-
-def _read_params(sampling_params: Any, taken_over: Mapping[str, float]) -> Params:
-    """The request's own values of `taken_over`, under its "tokdraw" argument."""
-    given = _given_settings(sampling_params)
-    for name in given:
-        if CANONICAL_NAMES.get(name) in _LEFT_TO_VLLM:
-            raise BadParameterError(f"{name} is vLLM's to apply: set it in the request itself")
-        if CANONICAL_NAMES.get(name) == "seed":  # vLLM gives each of n choices its own
-            raise BadParameterError(f"{name}: set seed in the request itself")
-    dialect = given.pop("dialect", "vllm")
-    if not isinstance(dialect, str):
-        raise BadParameterError("dialect must be a name")
-
-    own = {
-        name: getattr(sampling_params, name)
-        for name, off in taken_over.items()
-        if getattr(sampling_params, name) != off
-    }
-    # For the rules that look at end tokens and at the length.
-    own["stop_token_ids"] = sampling_params.stop_token_ids
-    own["ignore_eos"] = sampling_params.ignore_eos
-    own["max_tokens"] = sampling_params.max_tokens
-
-    params = Params(dialect=dialect)
-    params.update(own, "the request")
-    params.update(given, "extra_args")
-    return params
-
-
-def validate(sampling_params: Any, taken_over: Mapping[str, float]) -> None:
-    if asks_for_tokdraw(sampling_params):
-        _read_params(sampling_params, taken_over).report()
+    FAILED = 2  # the host has logged the cause
+    NAN_LOGITS = 3
+    NO_TOKEN_ALLOWED = 4
+    LIMIT = 5
+    FINISHED = 7
+    OUT_OF_STEP = 8
 
 
 class Request:
@@ -96,9 +33,10 @@ class Request:
     and replays a request's output after preempting it.
     """
 
-    def __init__(self, sequence: Sequence | None, end_token: int | None) -> None:
+    def __init__(self, sequence: Sequence | None, end_token: int) -> None:
         self.sequence = sequence  # None once it has failed
         self.end_token = end_token
+        self.ending: Ending | None = None  # why its last row got the end token, if it did
         self.confirmed = 0  # output tokens that vLLM has committed
         self._drafts: list[int] = []  # accepted after those, on trial
         self._drawn: Result | None = None  # for the sequence as it stands
@@ -133,17 +71,17 @@ class Request:
             except Error as error:
                 self.fail(error)
 
-    def record(self, result: Result) -> int | None:
+    def record(self, result: Result) -> int:
         if result.error is not None:
             self.fail(result.error)
+            self.ending = Ending.FAILED
             return self.end_token
         self._drawn = result
         return result.token
 
     def fail(self, error: Exception) -> None:
         """An exception would stop the engine, and every other request with it."""
-        outcome = "vLLM samples the rest" if self.end_token is None else "ending it"
-        logger.error("A request failed in tokdraw, %s: %r", outcome, str(error))
+        logger.error("A request failed in tokdraw, ending it: %r", str(error))
         self.sequence = None
 
 
@@ -167,40 +105,68 @@ def _load_vocab(model_config: Any) -> Vocab:
 class Engine:
     """Starts requests and decides their rows."""
 
-    def __init__(self, vllm_config: Any, taken_over: Mapping[str, float]) -> None:
-        self._taken_over = taken_over
-        self._vocab = _load_vocab(vllm_config.model_config)
+    def __init__(self, vllm_config: Any, taken_over: Mapping[str, float] = TAKEN_OVER) -> None:
+        self.taken_over = taken_over
+        self.vocab = _load_vocab(vllm_config.model_config)
+        self._watermark = getattr(vllm_config, "watermark_config", None)
         self._drawer = Drawer()
+        self._stops_loops = not has_plugin(vllm_config)  # whose scheduler would
+        parallel = vllm_config.parallel_config
+        self.is_sharded = bool(getattr(parallel, "enable_batch_sharded_sampling", False))
         # Every tensor-parallel rank samples, and all must agree, so the system cannot pick seeds.
-        replica = vllm_config.parallel_config.data_parallel_rank
+        # Replicas must differ, and those of a dense model all have a data_parallel_rank of 0.
+        replica = getattr(parallel, "data_parallel_index", parallel.data_parallel_rank)
         self._seeds = random.Random(f"{vllm_config.model_config.seed} {replica}")
 
+    def compile(self, sampling_params: Any) -> Sampler:
+        params = read_params(sampling_params, self.taken_over, self._stops_loops)
+        if self.is_sharded:  # a request's ranks take turns, and each would hold its own state
+            for name in given_names(sampling_params) & {"mirostat", "adaptive_target"}:
+                raise BadParameterError(f"{name} cannot run with batch-sharded sampling")
+        if self._must_mark(sampling_params):
+            for name in given_names(sampling_params):
+                if name.startswith("watermark"):
+                    raise BadParameterError(f"{name}: the engine's watermark_config decides that")
+            params.update(watermark_settings(self._watermark), "the engine")
+        return Sampler(self.vocab, params)
+
+    def _must_mark(self, sampling_params: Any) -> bool:
+        """vLLM skips a request with a temperature of 0, which tokdraw's settings may override."""
+        return self._watermark is not None and (
+            sampling_params.watermarking is not False
+            or getattr(sampling_params, "_watermarking_skipped", False)
+            or getattr(self._watermark, "enforce", False)
+        )
+
     def start(self, sampling_params: Any, prompt: Iterable[int] | None) -> Request:
+        # With ignore_eos the last of these ends nothing, but it keeps the text as it is.
         ends = [sampling_params.eos_token_id, *(sampling_params.stop_token_ids or [])]
-        request = Request(None, next(filter(self._is_token, ends), None))
+        ends += sorted(getattr(sampling_params, "all_stop_token_ids", ()))
+        request = Request(None, next(filter(self._is_token, ends), 0))
         seed = self._seeds.getrandbits(63) if sampling_params.seed is None else sampling_params.seed
         try:
-            sampler = Sampler(self._vocab, _read_params(sampling_params, self._taken_over))
-            request.sequence = Sequence(sampler, prompt, seed=seed)
+            request.sequence = Sequence(self.compile(sampling_params), prompt, seed=seed)
         except Error as error:
             request.fail(error)
         return request
 
     def _is_token(self, token: int | None) -> bool:
-        return token is not None and 0 <= token < len(self._vocab)
+        return token is not None and 0 <= token < len(self.vocab)
 
     def decide(self, logits: torch.Tensor, requests: Mapping[int, Request]) -> None:
         """Leaves one token in each request's row: the one drawn, or an end token if it is over."""
-        tokens = {row: request.end_token for row, request in requests.items()}
-        live = {
-            row: request.sequence
-            for row, request in requests.items()
-            if request.sequence is not None and request.sequence.finish_reason is None
-        }
+        tokens, live = {}, {}
+        for row, request in requests.items():
+            tokens[row], request.ending = request.end_token, None
+            if request.sequence is None:
+                request.ending = Ending.FAILED
+            elif request.sequence.finish_reason is not None:
+                request.ending = Ending.FINISHED
+            else:
+                live[row] = request.sequence
         if live:
             results = self._drawer.draw(logits, list(live), list(live.values()))
             for row, result in zip(live, results, strict=True):
                 tokens[row] = requests[row].record(result)
-        decided = {row: token for row, token in tokens.items() if token is not None}
-        if decided:
-            leave_only(logits, list(decided), list(decided.values()))
+        if tokens:
+            leave_only(logits, list(tokens), list(tokens.values()))

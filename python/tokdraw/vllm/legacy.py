@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from vllm.v1.sample.logits_processor import BatchUpdate, LogitsProcessor, MoveDirectionality
 
-from ._requests import PENALTIES, STAGES, Engine, Request, asks_for_tokdraw, validate
-
-# This runner applies its penalties after the processors too.
-_TAKEN_OVER = STAGES | PENALTIES
+from ._requests import Engine, Request
+from ._settings import asks_for_tokdraw, validate
 
 
 class _Entry(NamedTuple):
@@ -20,12 +18,13 @@ class TokdrawProcessor(LogitsProcessor):
     """Samples for the requests that have extra_args={"tokdraw": {...}}."""
 
     def __init__(self, vllm_config: Any, device: torch.device, is_pin_memory: bool) -> None:
-        self._engine = Engine(vllm_config, _TAKEN_OVER)
+        # This runner applies its stages and penalties after the processors, to no effect.
+        self._engine = Engine(vllm_config)
         self._entries: dict[int, _Entry] = {}  # by row
 
     @classmethod
     def validate_params(cls, sampling_params: Any) -> None:
-        validate(sampling_params, _TAKEN_OVER)
+        validate(sampling_params)
 
     def is_argmax_invariant(self) -> bool:
         return False

@@ -1,79 +1,97 @@
 """For vLLM's Model Runner V2: --logits-processors tokdraw.vllm.v2:TokdrawProcessor"""
 
-from collections import defaultdict
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import torch
+from vllm.utils.gpu_sync_debug import gpu_sync_allowed
 from vllm.v1.worker.gpu.sample.logits_processor import (
     LogitsContext,
     LogitsProcessor,
     LogitsProcRequestState,
 )
 
-from ._requests import STAGES, Engine, Request, asks_for_tokdraw, validate
+from . import _samplers
+from ._device import DeviceRequests, Drawn
+from ._host import HostRequests
+from ._requests import Engine
+from ._settings import STAGES, asks_for_tokdraw, validate
 
 
 class TokdrawProcessor(LogitsProcessor):
     """Samples for the requests that have extra_args={"tokdraw": {...}}."""
 
     def __init__(self, vllm_config: Any, req_states: LogitsProcRequestState) -> None:
-        self._engine = Engine(vllm_config, STAGES)
+        # This runner applies its penalties before the processors, unless _samplers turns them off.
+        self.engine = Engine(vllm_config, STAGES)
+        self.host = HostRequests(self.engine, req_states)
+        self.device = None
+        # A slot must see all of its request's rows, and have the last word on their tokens.
+        drafting = vllm_config.speculative_config
+        if not (self.engine.is_sharded or getattr(drafting, "enable_adaptive_verification", False)):
+            self.device = DeviceRequests.reserve(self.engine.vocab, vllm_config, req_states)
         self._states = req_states
-        # By slot. A request waits until its prompt has been written to the device.
-        self._waiting: dict[int, Any] = {}
-        self._requests: dict[int, Request] = {}
+        self._kept: list[Drawn] | None = None
+        self._write_rows = True
+        self._newest_tokens: Any = ()
+        self._watch_tokens(req_states.all_token_ids)
+        _samplers.install()
+
+    def _watch_tokens(self, all_token_ids: Any) -> None:
+        """Sees a new request's tokens on their way to the device. To read them there would wait."""
+        stage_write = all_token_ids.stage_write
+
+        def note_and_stage(index: int, start: int, x: Any) -> None:
+            self._newest_tokens = x
+            stage_write(index, start, x)
+
+        all_token_ids.stage_write = note_and_stage
 
     @classmethod
     def validate_params(cls, sampling_params: Any) -> None:
-        validate(sampling_params, STAGES)
+        validate(sampling_params)
 
     def add_request(self, req_idx: int, sampling_params: Any) -> bool:
-        self._requests.pop(req_idx, None)
-        self._waiting.pop(req_idx, None)
-        if asks_for_tokdraw(sampling_params):
-            self._waiting[req_idx] = sampling_params
-        return req_idx in self._waiting
+        self.host.requests.pop(req_idx, None)
+        if not asks_for_tokdraw(sampling_params):
+            if self.device:
+                self.device.vacate(req_idx)
+            return False
+        tokens, prompt_length = self._newest_tokens, int(self._states.prompt_len.np[req_idx])
+        request = self.engine.start(sampling_params, tokens[:prompt_length])
+        request.commit([int(token) for token in tokens[prompt_length:]])  # after a preemption
+        is_forced = sampling_params.thinking_token_budget is not None or getattr(
+            sampling_params, "trace_decode_token_ids", None
+        )
+        may_go = request.sequence is not None and not is_forced
+        if not (self.device and may_go and self.device.admit(req_idx, request)):
+            self.host.requests[req_idx] = request
+            if self.device:
+                self.device.vacate(req_idx)
+        return True
 
-    def apply_staged_writes(self) -> None:
-        for slot, sampling_params in self._waiting.items():
-            prompt = self._tokens(slot, 0, int(self._states.prompt_len.np[slot]))
-            self._requests[slot] = self._engine.start(sampling_params, prompt)
-        self._waiting.clear()
+    def is_on_device(self, slot: int) -> bool:
+        return self.device is not None and slot in self.device.occupied
 
-    def _tokens(self, slot: int, start: int, end: int) -> list[int]:
-        return self._states.all_token_ids.gpu[slot, start:end].tolist()
-
-    def _newly_committed(self, slot: int, length: int, last: int) -> list[int]:
-        """The tokens that the request has not been told of, in a history that ends with `last`."""
-        start = int(self._states.prompt_len.np[slot]) + self._requests[slot].confirmed
-        if length - start <= 1:  # the usual step, which needs no read from the device
-            return [last] * (length - start)
-        return self._tokens(slot, start, length)
+    @contextlib.contextmanager
+    def keeping_tokens(self, write_rows: bool) -> Iterator[list[Drawn]]:
+        """Has `apply` add the slots' tokens to a list, for a caller that will put them in place."""
+        self._kept, self._write_rows = [], write_rows
+        try:
+            yield self._kept
+        finally:
+            self._kept, self._write_rows = None, True
 
     def apply(self, logits: torch.Tensor, ctx: LogitsContext) -> torch.Tensor:
-        if self._requests.keys().isdisjoint(ctx.idx_mapping_np.tolist()):
-            return logits
-        columns = (ctx.expanded_idx_mapping, ctx.expanded_local_pos, ctx.pos, ctx.input_ids)
-        layout = torch.stack([column.long() for column in columns], dim=1).tolist()
-
-        # A request has a row for each draft, and each row's history ends with the drafts before
-        # it. So rows are decided in waves, one for each depth.
-        waves: dict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
-        for row, (slot, depth, position, token) in enumerate(layout):
-            if slot in self._requests and position + 1 >= self._states.prefill_len.np[slot]:
-                waves[depth].append((row, slot, position, token))
-
-        reached: set[int] = set()  # the slots whose drafts have all matched so far
-        for depth in sorted(waves):
-            wave = {}
-            for row, slot, position, token in waves[depth]:
-                request = self._requests[slot]
-                if depth == 0:
-                    request.commit(self._newly_committed(slot, position + 1, token))
-                    reached.add(slot)
-                elif slot in reached and not request.try_draft(token):
-                    reached.remove(slot)
-                if slot in reached:
-                    wave[row] = request
-            self._engine.decide(logits, wave)
+        slots = ctx.idx_mapping_np.tolist()
+        if self.device and not self.device.occupied.isdisjoint(slots):
+            drawn = self.device.step(logits, ctx.expanded_idx_mapping, ctx.input_ids, ctx.pos)
+            if self._kept is not None:
+                self._kept.append(drawn)
+            if self._write_rows:
+                drawn.leave_only(logits)
+        if not self.host.requests.keys().isdisjoint(slots):
+            with gpu_sync_allowed():
+                self.host.decide(logits, ctx)
         return logits

@@ -1,9 +1,20 @@
-"""Host arrays that pass for CUDA ones, for an extension that was built on the shim."""
+"""Host arrays that pass for CUDA ones, for an extension that was built on the shim.
 
+With TOKDRAW_REAL_GPU=1 in the environment, `cuda` gives real ones, and there is no shim.
+"""
+
+import contextlib
 import ctypes
+import os
+import sys
 
+import pytest
 import torch
 from tokdraw import _core
+
+REAL_GPU = os.environ.get("TOKDRAW_REAL_GPU") == "1"
+shim_only = pytest.mark.skipif(REAL_GPU, reason="it looks into the shim")
+gpu_only = pytest.mark.skipif(not REAL_GPU, reason="it needs a GPU and TOKDRAW_REAL_GPU=1")
 
 DLPACK_CUDA = 2
 library = ctypes.CDLL(_core.__file__)
@@ -25,10 +36,11 @@ class ShimState(ctypes.Structure):
         ("blocks", ctypes.c_size_t),
         ("waits", ctypes.c_size_t),
         ("last_launch_stream", ctypes.c_void_p),
+        ("bytes_copied", ctypes.c_size_t),
     )
 
 
-shim = ShimState.in_dll(library, "shim")
+shim = ShimState() if REAL_GPU else ShimState.in_dll(library, "shim")
 shim.all_is_device = True
 
 
@@ -70,13 +82,76 @@ class CudaTensor(torch.Tensor):
             raise BufferError("Can't export tensors that require gradient")
         return export_as_cuda(self, stream)
 
+    def get_device(self):
+        return 0
+
     def cpu(self):
         CudaTensor.copies_to_host += 1
         return self.as_subclass(torch.Tensor)
 
 
 def cuda(tensor):
-    return tensor.as_subclass(CudaTensor)
+    return tensor.cuda() if REAL_GPU else tensor.as_subclass(CudaTensor)
+
+
+def cpu_as_device(patch):
+    """Has the vLLM adapter take plain CPU tensors for those of CUDA device 0, and use slots.
+
+    torch's work on them is on no stream, so each step runs at once, which counts as no wait.
+    """
+    from tokdraw import _slots
+    from tokdraw.vllm import _device
+
+    stream, step = Stream(), _slots.CudaSlots.step
+
+    def step_at_once(*arguments, **options):
+        step(*arguments, **options)
+        waits = shim.waits
+        stream.synchronize()
+        shim.waits = waits
+
+    patch.setattr(_device, "cuda_index", lambda _: 0)
+    patch.setattr(_slots, "_on_device", lambda *_: True)
+    patch.setattr(_slots.CudaSlots, "_handle", lambda *_: stream.cuda_stream)
+    patch.setattr(_slots.CudaSlots, "step", step_at_once)
+
+
+class _WouldWait(torch.overrides.TorchFunctionMode):
+    """Raises where tokdraw's Python asks torch for what, on a GPU, it gives only after a wait."""
+
+    CALLS = (
+        *("tolist", "item", "numpy", "cpu", "to", "copy_", "tensor", "as_tensor", "equal"),
+        *("nonzero", "argwhere", "masked_select", "unique", "repeat_interleave"),
+        *("__bool__", "__int__", "__index__", "__float__", "__array__", "__setitem__"),
+    )
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        waits = function.__name__ in self.CALLS
+        if function.__name__ == "__getitem__":
+            indices = arguments[1] if isinstance(arguments[1], tuple) else arguments[1:]
+            waits = any(
+                isinstance(each, list) or getattr(each, "dtype", None) == torch.bool
+                for each in indices
+            )
+        if waits and sys._getframe(1).f_globals["__name__"].startswith("tokdraw."):
+            raise RuntimeError(f"{function.__name__} would wait: a synchronizing CUDA operation")
+        return function(*arguments, **(options or {}))
+
+
+@contextlib.contextmanager
+def no_waiting():
+    """Fails if tokdraw waits for the device, or takes memory from CUDA."""
+    if REAL_GPU:
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            yield
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        return
+    before = shim.waits, shim.allocations
+    with _WouldWait():
+        yield
+    assert (shim.waits, shim.allocations) == before
 
 
 class OtherArray:

@@ -5,7 +5,9 @@ import numpy
 import pytest
 import tokdraw
 import torch
-from pretend import CudaTensor, OtherArray, Stream, cuda, exported_for, shim
+from pretend import CudaTensor, OtherArray, Stream, cuda, exported_for, shim, shim_only
+
+pytestmark = pytest.mark.filterwarnings("ignore:rows that share one seed")
 
 SIZE = 1000
 
@@ -32,6 +34,7 @@ def on_cpu(logits, sequences, **options):
 def test_every_output_is_the_cpus(context, logits, dtype):
     logits, sequences = logits.to(dtype), start(3, top_logprobs=2)
     options = {"rows": [3, 0, 3], "queries": [[5], None, [6, 7]], "statistics": True}
+    options["edits"] = [{5: 3.0}, {6: -torch.inf}, None]
     expected = tokdraw.Context().sample(logits, sequences, probs=True, logprobs=True, **options)
     probs, logprobs = cuda(torch.zeros(2, 3, SIZE + 5))
     results = context.sample(cuda(logits), sequences, probs=probs, logprobs=logprobs, **options)
@@ -42,6 +45,7 @@ def test_every_output_is_the_cpus(context, logits, dtype):
         assert logprobs[index, :SIZE].tolist() == wanted.logprobs.tolist()
 
 
+@shim_only
 def test_tokens_arrive_on_torchs_current_stream(context, logits, current_stream):
     tokens, sequences, waits = cuda(torch.full((4,), -7, dtype=torch.int32)), start(), shim.waits
     context.enqueue(cuda(logits), sequences, tokens=tokens)
@@ -52,6 +56,7 @@ def test_tokens_arrive_on_torchs_current_stream(context, logits, current_stream)
     assert tokens_of(context.collect()) == tokens.tolist()
 
 
+@shim_only
 def test_a_given_stream_is_used(context, logits):
     stream = Stream()
     for given in (stream, stream.cuda_stream):
@@ -59,11 +64,13 @@ def test_a_given_stream_is_used(context, logits):
         assert shim.last_launch_stream == exported_for.pop() == stream.cuda_stream
 
 
+@shim_only
 def test_other_arrays_use_the_default_stream(context, logits):
     mask = torch.tensor([0b1010], dtype=torch.int32)
     results = context.sample(OtherArray(logits), start(), masks=OtherArray(mask))
     assert tokens_of(results) == on_cpu(logits, start(), masks=mask)
     assert exported_for == [1, 1] and shim.last_launch_stream is None
+    assert tokdraw.sample(OtherArray(logits), seed=1) == tokdraw.sample(logits, seed=1)
     with pytest.raises(tokdraw.BadInputError, match="a mask must be on a CUDA device"):
         context.sample(OtherArray(logits), start(), masks=mask)
 
@@ -82,9 +89,9 @@ def test_masks_may_be_anywhere(context, logits):
 
 
 def test_views_and_gradients_are_read_in_place(context, logits):
-    wide = torch.cat([logits, logits], dim=1).requires_grad_()
+    wide = cuda(torch.cat([logits, logits], dim=1)).requires_grad_()
     for view in (wide[:, 1 : SIZE + 1], wide[1, :SIZE].expand(4, SIZE)):
-        assert tokens_of(context.sample(cuda(view), start())) == on_cpu(view.detach(), start())
+        assert tokens_of(context.sample(view, start())) == on_cpu(view.tolist(), start())
 
 
 def test_next_generates_what_the_cpu_does(context, logits):
@@ -98,7 +105,6 @@ def test_the_one_call_form_stays_on_the_device(logits):
     options = {"seed": 4, "top_k": 30, "prompt": [1, 2], "mask": tokdraw.pack_mask(range(500))}
     for rows in (logits, logits[1]):
         assert tokdraw.sample(cuda(rows), **options) == tokdraw.sample(rows, **options)
-    assert tokdraw.sample(OtherArray(logits), seed=1) == tokdraw.sample(logits, seed=1)
     assert CudaTensor.copies_to_host == 0
 
 
@@ -120,6 +126,7 @@ def test_a_row_fails_alone(context, logits):
     assert results[2].token == tokdraw.Context().sample(logits, start())[2].token
 
 
+@shim_only
 def test_tensors_are_held_until_collected(context, logits):
     array = logits.numpy().copy()
     alive = weakref.ref(array)
@@ -143,13 +150,13 @@ def test_dropping_a_context_waits_for_its_batch(logits):
     [
         ({"logits": torch.zeros(4, SIZE)}, "logits must be on a CUDA device"),
         ({"logits": [[0.0] * SIZE] * 4}, "logits must be on a CUDA device"),
-        ({"logits": cuda(torch.zeros(SIZE, 4).T)}, "contiguous"),
+        ({"logits": cuda(torch.zeros(SIZE, 4)).T}, "contiguous"),
         ({"tokens": torch.zeros(4, dtype=torch.int32)}, "tokens must be on a CUDA device"),
         ({"tokens": cuda(torch.zeros(4, dtype=torch.int64))}, "tokens must be int32"),
         ({"tokens": cuda(torch.zeros(3, dtype=torch.int32))}, r"the shape \(4,\)"),
         ({"probs": True}, "probs must be an array or a tensor"),
         ({"probs": cuda(torch.zeros(4, SIZE - 1))}, "probs has 999 columns"),
-        ({"logprobs": cuda(torch.zeros(SIZE).expand(4, SIZE))}, "a row of its own"),
+        ({"logprobs": cuda(torch.zeros(SIZE)).expand(4, SIZE)}, "a row of its own"),
         ({"masks": [1, 2, 3, 4]}, "a mask holds bits"),
         ({"masks": torch.ones(SIZE, dtype=torch.bool)}, "a mask must be bits in int32"),
         ({"sequences": 5}, "sequences must be a list"),
@@ -169,6 +176,7 @@ def test_one_batch_at_a_time(context, logits):
     assert tokens_of(context.collect()) == on_cpu(logits, start())
 
 
+@shim_only
 def test_a_device_failure_raises(context, logits):
     with pytest.raises(tokdraw.UnavailableError, match="no CUDA device 9"):
         tokdraw.CudaContext(9)

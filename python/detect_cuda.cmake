@@ -1,0 +1,10 @@
+# Settles TOKDRAW_CUDA=AUTO, the default of `pip install`, before any directory reads the option.
+if(TOKDRAW_CUDA STREQUAL "AUTO")
+  find_program(nvcc nvcc NO_CACHE)
+  if((nvcc OR DEFINED ENV{CUDACXX}) AND NOT TOKDRAW_CUDA_HOST)
+    message(STATUS "Found nvcc, so building for CUDA too; TOKDRAW_CUDA=OFF would skip that")
+    set(TOKDRAW_CUDA ON)
+  else()
+    set(TOKDRAW_CUDA OFF)
+  endif()
+endif()
