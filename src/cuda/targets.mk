@@ -21,11 +21,7 @@ test-cuda: ## the CUDA back end's tests that need no GPU, under AddressSanitizer
 # The package goes into a folder of its own, and the tests run outside the editable environment.
 test-cuda-python: ## test the Python binding and adapters on the same shim
 	@scripts/need g++
-	@python=$$(scripts/python-env) && PATH=$$(dirname "$$python"):$$PATH TOKDRAW_WERROR=ON \
-	    "$$python" -m pip install -q --disable-pip-version-check --no-build-isolation --no-deps \
-	    --upgrade --target build/python-cuda/site -C build-dir=build/python-cuda \
-	    -C cmake.define.TOKDRAW_CUDA_HOST=ON .
-	@PYTHONPATH=build/python-cuda/site OMP_NUM_THREADS=1 \
+	@site=$$(tests/cuda/python/shim-site) && PYTHONPATH=$$site OMP_NUM_THREADS=1 \
 	    "$$(scripts/peers)/bin/python" -m pytest -q tests/cuda/python
 
 gpu-check: ## correctness, the Python path and the speed targets on a real GPU
