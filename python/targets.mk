@@ -26,12 +26,13 @@ bench-vllm: ## the host's time for a step of the vLLM adapter
 	@VLLM_LOGGING_LEVEL=ERROR tests/vllm/run tests/vllm/overhead.py
 
 # The baseline links the very library that the extension does.
-bench-python: ## what a call from Python adds, and `generate` with and without tokdraw
+bench-python: ## what a call from Python adds, and `generate` and beams with and without tokdraw
 	@python=$$(scripts/python-env) && \
 	    $(CC) -O2 -shared -fPIC -Iinclude python/bench/baseline.c build/python/libtokdraw.a \
 	        -lm -pthread -o build/python/baseline.so && \
 	    "$$python" python/bench/overhead.py build/python/baseline.so && echo && \
-	    "$$python" python/bench/generate.py
+	    "$$python" python/bench/generate.py && echo && \
+	    "$$python" python/bench/beams.py
 
 bench-head: ## drawing from the hidden state against torch's product; ARGS names the models
 	@scripts/need espeak-ng

@@ -57,6 +57,7 @@ PyObject *read_tuple(PyObject *object, const char *name, const char *wanted);
 /* An array's tolist(), which is far faster than iterating over it, or else the object itself. */
 PyObject *plain_items(PyObject *object);
 
+PyObject *new_repeats(PyObject *item, size_t count); /* a tuple */
 PyObject *new_id_list(const int32_t *ids, size_t count);
 PyObject *new_text(const char *bytes, size_t length);
 
@@ -109,10 +110,15 @@ typedef struct {
 } Result;
 
 extern PyType_Spec params_spec, vocab_spec, sampler_spec, sequence_spec, result_spec, context_spec;
-extern PyType_Spec head_spec;
+extern PyType_Spec head_spec, beams_spec;
 extern PyType_Spec cuda_spec; /* only with TOKDRAW_HAVE_CUDA */
 extern PyTypeObject *params_type, *vocab_type, *sampler_type, *sequence_type, *result_type;
 extern PyTypeObject *context_type, *head_type;
+
+bool add_beam_type(PyObject *module);
+
+/* A Sequence that holds a clone of one of the sampler's. */
+PyObject *copy_sequence(Sampler *sampler, const tokdraw_sequence *sequence);
 
 bool begin_reading(Sequence *sequence);
 void end_reading(Sequence *sequence);

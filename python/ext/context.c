@@ -182,13 +182,6 @@ static PyObject *verify_batch(Context *self, Sequence *sequence, batch *work,
     return results;
 }
 
-static PyObject *repeated(PyObject *item, size_t count) {
-    PyObject *once = PyTuple_Pack(1, item);
-    PyObject *tuple = once ? PySequence_Repeat(once, (Py_ssize_t)count) : NULL;
-    Py_XDECREF(once);
-    return tuple;
-}
-
 static PyObject *context_verify(Context *self, PyObject *arguments, PyObject *keywords) {
     static char *names[] = {"logits",      "sequence",       "drafts", "rows", "masks",
                             "draft_probs", "draft_position", "edits",  NULL};
@@ -202,7 +195,7 @@ static PyObject *context_verify(Context *self, PyObject *arguments, PyObject *ke
 
     id_array tokens;
     PyObject *sequences = read_ids(tokens_object, "drafts", &tokens)
-                              ? repeated((PyObject *)sequence, tokens.count + 1)
+                              ? new_repeats((PyObject *)sequence, tokens.count + 1)
                               : NULL;
     tokdraw_drafts drafts = TOKDRAW_DRAFTS_INIT;
     drafts.tokens = tokens.ids;

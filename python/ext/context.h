@@ -1,4 +1,4 @@
-/* What context.c shares with one_call.c and head.c. */
+/* What context.c shares with the other files that run a context. */
 #ifndef TOKDRAW_PYTHON_CONTEXT_H
 #define TOKDRAW_PYTHON_CONTEXT_H
 

@@ -62,6 +62,13 @@ bool read_ids(PyObject *object, const char *name, id_array *array) {
     return ok;
 }
 
+PyObject *new_repeats(PyObject *item, size_t count) {
+    PyObject *once = PyTuple_Pack(1, item);
+    PyObject *tuple = once ? PySequence_Repeat(once, (Py_ssize_t)count) : NULL;
+    Py_XDECREF(once);
+    return tuple;
+}
+
 PyObject *new_id_list(const int32_t *ids, size_t count) {
     PyObject *list = PyList_New((Py_ssize_t)count);
     for (size_t i = 0; list && i < count; i++) {

@@ -4,6 +4,7 @@
 
 PyTypeObject *params_type, *vocab_type, *sampler_type, *sequence_type, *result_type;
 PyTypeObject *context_type, *head_type;
+static PyTypeObject *beams_type;
 
 static PyObject *parameter_rows(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored)) {
     PyObject *rows = PyList_New(0);
@@ -61,7 +62,8 @@ static bool fill_module(PyObject *module) {
            add_type(module, &sequence_spec, &sequence_type) &&
            add_type(module, &result_spec, &result_type) &&
            add_type(module, &context_spec, &context_type) &&
-           add_type(module, &head_spec, &head_type) &&
+           add_type(module, &head_spec, &head_type) && add_type(module, &beams_spec, &beams_type) &&
+           add_beam_type(module) &&
            PyModule_AddStringConstant(module, "VERSION", tokdraw_version()) == 0 &&
            PyModule_AddIntConstant(module, "RESULTS_VERSION", TOKDRAW_RESULTS_VERSION) == 0;
 }

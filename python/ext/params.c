@@ -131,6 +131,13 @@ static PyObject *params_load_text(Params *self, PyObject *arguments) {
     return record_or_raise(self, "_load_text", arguments, status, &error);
 }
 
+static PyObject *params_declare(Params *self, PyObject *arguments) {
+    unsigned abilities = 0;
+    if (!PyArg_ParseTuple(arguments, "I", &abilities)) return NULL;
+    tokdraw_params_declare(self->params, abilities);
+    return record_or_raise(self, "_declare", arguments, TOKDRAW_OK, NULL);
+}
+
 static PyObject *params_report_json(Params *self, PyObject *Py_UNUSED(ignored)) {
     tokdraw_error error;
     const char *report = tokdraw_params_report(self->params, &error);
@@ -142,6 +149,7 @@ static PyMethodDef methods[] = {
      "set_text($self, name, text, /)\n--\n\n"
      "Sets a value as a person types it, such as \"0.9\", \"1,2,3\" or \"5=-1.5,9=2\"."},
     {"_add_source", AS_METHOD(params_add_source), METH_VARARGS, NULL},
+    {"_declare", AS_METHOD(params_declare), METH_VARARGS, NULL},
     {"_load_text", AS_METHOD(params_load_text), METH_VARARGS, NULL},
     {"_report_json", AS_METHOD(params_report_json), METH_NOARGS, NULL},
     {0},

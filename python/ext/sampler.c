@@ -64,9 +64,14 @@ static PyObject *sampler_detect(Sampler *self, PyObject *tokens) {
 
 static PyMethodDef methods[] = {{"_detect", AS_METHOD(sampler_detect), METH_O, NULL}, {0}};
 
+static PyObject *get_num_beams(Sampler *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromLong(tokdraw_sampler_beams(self->sampler));
+}
+
 static PyGetSetDef properties[] = {
     {"warnings", (getter)get_warnings, NULL, "Messages about settings that have no effect.", NULL},
     {"is_greedy", (getter)get_is_greedy, NULL, "True if the seed cannot change the token.", NULL},
+    {"num_beams", (getter)get_num_beams, NULL, "Above 1, tokens come from a Beams.", NULL},
     {0},
 };
 

@@ -123,6 +123,18 @@ static PyObject *sequence_clone(Sequence *self, PyObject *arguments, PyObject *k
     return (PyObject *)clone;
 }
 
+PyObject *copy_sequence(Sampler *sampler, const tokdraw_sequence *sequence) {
+    Sequence *copy = new_sequence(sampler);
+    if (!copy) return NULL;
+    tokdraw_sequence_info info = TOKDRAW_SEQUENCE_INFO_INIT;
+    tokdraw_sequence_get_info(sequence, &info);
+    tokdraw_error error;
+    copy->sequence = tokdraw_sequence_clone(sequence, info.choice_index, &error);
+    if (copy->sequence) return (PyObject *)copy;
+    Py_DECREF(copy);
+    return raise_error(&error);
+}
+
 static PyObject *sequence_save(Sequence *self, PyObject *Py_UNUSED(ignored)) {
     if (!begin_reading(self)) return NULL;
     size_t size = tokdraw_sequence_save(self->sequence, NULL, 0);
@@ -190,6 +202,14 @@ static PyObject *sequence_append_prompt(Sequence *self, PyObject *tokens) {
 
 static PyObject *sequence_next_turn(Sequence *self, PyObject *tokens) {
     return add_tokens(self, tokens, tokdraw_sequence_next_turn);
+}
+
+static PyObject *sequence_heal(Sequence *self, PyObject *Py_UNUSED(ignored)) {
+    if (!check_unused(self)) return NULL;
+    size_t removed = 0;
+    tokdraw_error error;
+    if (tokdraw_sequence_heal(self->sequence, &removed, &error)) return raise_error(&error);
+    return PyLong_FromSize_t(removed);
 }
 
 static PyObject *take_back(Sequence *self, PyObject *count_object,
@@ -284,6 +304,10 @@ static PyObject *stop_reason(const tokdraw_sequence_info *info) {
     return info->stop_token >= 0 ? PyLong_FromLong(info->stop_token) : Py_NewRef(Py_None);
 }
 
+static PyObject *must_backtrack(const tokdraw_sequence_info *info) {
+    return PyLong_FromSize_t(info->must_backtrack);
+}
+
 static PyObject *adaptive(const tokdraw_sequence_info *info) {
     return Py_BuildValue("dd", info->adaptive[0], info->adaptive[1]);
 }
@@ -334,8 +358,9 @@ static PyGetSetDef properties[] = {
     FIELD(prompt, "A copy of the prompt's ids."),
     FIELD(output, "A copy of the accepted ids."),
     FIELD(text, "The text that is safe to show. Accepting only adds to it."),
-    FIELD(finish_reason, "None, \"stop\", \"length\" or \"caller\"."),
-    FIELD(stop_reason, "The stop string or the one of stop_token_ids that matched, or None."),
+    FIELD(finish_reason, "None, \"stop\", \"length\", \"repetition\" or \"caller\"."),
+    FIELD(stop_reason, "The stop string, banned string or stop id that finished it, or None."),
+    FIELD(must_backtrack, "How many tokens to `backtrack`, if they hold one of banned_strings."),
     FIELD(adaptive, "The two numbers that are the state of mirostat or adaptive-p."),
     {"text_offsets", (getter)get_text_offsets, NULL,
      "For each token of `output`, the index in `text` at which it starts.", NULL},
@@ -356,6 +381,10 @@ static PyMethodDef methods[] = {
     {"backtrack", AS_METHOD(sequence_backtrack), METH_O,
      "backtrack($self, count, /)\n--\n\n"
      "A rollback with fresh noise, to try again because of what was drawn."},
+    {"heal", AS_METHOD(sequence_heal), METH_NOARGS,
+     "heal($self, /)\n--\n\n"
+     "With token_healing, takes tokens off the prompt's end and returns how many.\n\n"
+     "The output then begins with their bytes, which stay out of its text."},
     {"next_turn", AS_METHOD(sequence_next_turn), METH_O,
      "next_turn($self, tokens, /)\n--\n\n"
      "Starts a chat's next turn: the output joins the prompt, and these tokens follow it."},

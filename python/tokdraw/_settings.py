@@ -5,15 +5,26 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, Self, SupportsIndex
+from typing import Any, Literal, NamedTuple, Self, SupportsIndex
 
 from . import _core
+from ._core import BadParameterError
 from ._json import encode_setting
 from ._pickling import Immutable, make_params, make_sampler
 from ._presets import FilePath, read_preset
 from ._table import takes_settings
 
 Preset = FilePath | Mapping[str, Any]
+Ability = Literal["heal", "backtrack", "search_beams"]
+
+_ABILITY_BITS = {"heal": 1, "backtrack": 2, "search_beams": 4}  # TOKDRAW_CAN_
+
+
+def _ability_bits(can: Ability | Iterable[Ability]) -> int:
+    names = {can} if isinstance(can, str) else set(can)
+    for unknown in names - _ABILITY_BITS.keys():
+        raise BadParameterError(f"can takes {', '.join(_ABILITY_BITS)}, not {unknown!r}")
+    return sum(_ABILITY_BITS[name] for name in names)
 
 
 class SettingsWarning(UserWarning):
@@ -36,10 +47,22 @@ class Params(_core.Params):
 
     @takes_settings
     def __new__(
-        cls, *, preset: Preset | None = None, dialect: str | None = None, **settings: Any
+        cls,
+        *,
+        preset: Preset | None = None,
+        dialect: str | None = None,
+        can: Ability | Iterable[Ability] = (),
+        **settings: Any,
     ) -> Self:
-        """Loads the preset, then the keywords. A dialect gives them another engine's meaning."""
+        """Loads the preset, then the keywords. A dialect gives them another engine's meaning.
+
+        `can` says what the caller's loop does: "heal" for token_healing, "backtrack" for
+        banned_strings, "search_beams" for num_beams. Otherwise those settings are refused, or in a
+        preset skipped.
+        """
         self = _core.Params.__new__(cls, dialect)
+        if can:
+            self._declare(_ability_bits(can))
         if preset is not None:
             self.load_preset(preset)
         if settings:
@@ -98,14 +121,20 @@ class Sampler(Immutable, _core.Sampler):
         *,
         preset: Preset | None = None,
         dialect: str | None = None,
+        can: Ability | Iterable[Ability] = (),
         **settings: Any,
     ) -> Self:
         """Takes a Params, or the arguments that make one. Issues each SettingsWarning."""
         if params is None:
-            params = Params(preset=preset, dialect=dialect, **settings)
-        elif settings or preset is not None or dialect is not None:
+            params = Params(preset=preset, dialect=dialect, can=can, **settings)
+        elif settings or can or preset is not None or dialect is not None:
             raise TypeError("give Sampler a Params or keywords, not both")
-        self = _core.Sampler.__new__(cls, vocab, params)
+        try:
+            self = _core.Sampler.__new__(cls, vocab, params)
+        except BadParameterError as error:
+            if "needs an engine" in str(error):
+                error.add_note(f"Such a loop says so with can=: {', '.join(_ABILITY_BITS)}.")
+            raise
         warn_about(self.warnings)
         return self
 

@@ -33,7 +33,9 @@ def test_transformers_section():
 def test_the_stubs_match_the_extension(tmp_path):
     allowed = tmp_path / "allowed"
     # A struct sequence is typed as the named tuple that it acts like. Cuda is optional.
-    allowed.write_text("tokdraw._core.TraceStep.*\ntokdraw._core.Cuda\n")
+    allowed.write_text(
+        "tokdraw._core.TraceStep.*\ntokdraw._core.Beam(\\..*)?\ntokdraw._core.Cuda\n"
+    )
     command = [sys.executable, "-m", "mypy.stubtest", "tokdraw._core", "--allowlist", allowed]
     outcome = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert outcome.returncode == 0, outcome.stdout

@@ -149,7 +149,6 @@ def test_transition_scores_and_what_a_stopping_criterion_sees(gpt2, batch):
     [
         ("Once upon a", {"stop_strings": "a time"}),
         ("Once upon a", {"stop_strings": [" time"], "min_new_tokens": 3}),
-        ("The link is http:", {"token_healing": True}),
     ],
     ids=str,
 )
@@ -180,18 +179,15 @@ def first_token_loop(model, input_ids, **_):
 @pytest.mark.parametrize(
     "options",
     [
-        {"num_beams": 2},
-        {"prompt_lookup_num_tokens": 3},
-        {"watermarking_config": transformers.WatermarkingConfig()},
+        {"num_beams": 2, "max_time": 999},
+        {"prompt_lookup_num_tokens": 3, "output_hidden_states": True},
+        {"num_beams": 2, "watermarking_config": transformers.WatermarkingConfig()},
         {"custom_generate": first_token_loop},
-        {"assistant_model": None},
     ],
     ids=lambda options: "-".join(options),
 )
 def test_other_ways_of_decoding_run_as_stock_or_are_refused(small, options):
-    [name] = options
-    if name == "assistant_model":
-        options = {name: copy.deepcopy(small)}
+    name = " with ".join(options)
     expected = small.generate(PROMPTS[:1], **options)
     enable(small)
     with pytest.warns(tokdraw.SettingsWarning, match=f"{name}.*without tokdraw"):
@@ -199,6 +195,33 @@ def test_other_ways_of_decoding_run_as_stock_or_are_refused(small, options):
     for ours in ("seed", "dry_multiplier"):
         with pytest.raises(tokdraw.BadParameterError, match=f"{name}.*cannot take {ours}"):
             small.generate(PROMPTS[:1], **options, **{ours: 1})
+
+
+def test_a_greedy_green_list_gives_stocks_tokens(small):
+    config = transformers.WatermarkingConfig(bias=4.0, hashing_key=7)
+    expected = small.generate(PROMPTS, watermarking_config=config)
+    assert expected.tolist() != small.generate(PROMPTS).tolist()
+    assert torch.equal(generate(small, PROMPTS, watermarking_config=config), expected)
+    assert torch.equal(
+        generate(small, PROMPTS, GenerationConfig(watermarking_config=config)), expected
+    )
+    small.generation_config.watermarking_config = config
+    assert torch.equal(generate(small, PROMPTS), expected)
+    drafted = generate(small, PROMPTS[:1], prompt_lookup_num_tokens=2)
+    assert torch.equal(drafted, small.generate(PROMPTS[:1]))
+
+
+def test_stocks_synthid_finds_the_mark(small):
+    config = transformers.SynthIDTextWatermarkingConfig(keys=[654, 400, 836, 123], ngram_len=4)
+    options = {"do_sample": True, "temperature": 2.0, "seed": 1, "ban_eos": True, "max_tokens": 200}
+    marked, plain = (
+        config.construct_processor(24, "cpu").compute_g_values(ids).float().mean()
+        for ids in (
+            generate(small, PROMPTS[:1], **options, watermarking_config=each)
+            for each in (config, None)
+        )
+    )
+    assert marked > 0.65 > 0.57 > plain
 
 
 def test_an_enabled_model_can_draft_for_another(small):

@@ -2,7 +2,8 @@
 
 The model's own `generate` prepares the inputs, the cache and the lengths, and calls back through
 `custom_generate` for each decoding loop. `_options` divides the arguments, `_loop` runs a loop, and
-`_hooks` is what acts at each step.
+`_hooks` is what acts at each step. The loop is transformers' own, or else that of `_beams` or
+`_rewinding`.
 """
 
 import functools
@@ -12,7 +13,7 @@ from typing import Any
 
 from transformers import GenerationMixin
 
-from .._settings import Preset
+from .._settings import Ability, Preset
 from ._head import check_model
 from ._hooks import MaskFunction, TextFunction
 from ._loop import Loop
@@ -38,6 +39,9 @@ def generate(
     preset: Preset | None = None,
     dialect: str | None = None,
     head: bool | None = None,
+    json_schema: Any = None,
+    kept: int | None = None,
+    can: Ability | Iterable[Ability] | None = None,
     **arguments: Any,
 ) -> Any:
     """`model.generate`, with every keyword of tokdraw.PARAMETERS.
@@ -49,6 +53,10 @@ def generate(
     `tokenizer` is needed for text: `stop`, `choices`, DRY's breakers and `on_text(row, delta)`.
     `mask(row, sequence)` returns the step's bit mask or None. With return_dict_in_generate=True,
     the output's `tokdraw` attribute holds each row's Sequence. `head` overrides enable's.
+
+    `json_schema` is a dict, its JSON or a pydantic class. `kept` is True, or the most survivors to
+    list for each step. `can`, as in Params, lets a preset's num_beams, token_healing and
+    banned_strings act.
     """
     stock = getattr(model.generate, "stock", model.generate)
     names = _positional_names(stock)[: len(positional)]
@@ -58,8 +66,9 @@ def generate(
     if isinstance(arguments.get("custom_generate"), Loop):  # from an enabled model around this one
         return stock(**arguments)
 
-    own = {"per_row": per_row, "preset": preset, "dialect": dialect, "mask": mask}
-    options = Options(model, stock, arguments, own | {"on_text": on_text})
+    own: dict[str, Any] = {"per_row": per_row, "preset": preset, "dialect": dialect, "mask": mask}
+    own |= {"on_text": on_text, "json_schema": json_schema, "kept": kept or None, "can": can}
+    options = Options(model, stock, arguments, own)
     known_tokenizer = getattr(model.generate, "tokenizer", None) if tokenizer is None else tokenizer
 
     def without_tokdraw(cause: str) -> Any:
@@ -69,20 +78,20 @@ def generate(
         passed = known_tokenizer if needed else tokenizer
         return stock(**arguments, **({} if passed is None else {"tokenizer": passed}))
 
-    if cause := own_loop(model, options.given):
+    if cause := own_loop(model, options):
         return without_tokdraw(cause)
     head = getattr(model.generate, "head", False) if head is None else head
     loop = Loop(options, known_tokenizer, head)
     try:
-        output = stock(**options.for_stock(loop.lengths), custom_generate=loop)
+        output = stock(**options.for_stock(loop.shape), custom_generate=loop)
     except (TypeError, ValueError) as error:
-        if loop.draws:
+        if loop.runs:
             raise
         explain_unknown(model, stock, arguments, error)
         if "custom_generate" not in str(error):  # the keyword, which some models do not take
             raise
         return without_tokdraw(f"{type(model).__name__}.generate")
-    if not loop.draws:  # others ignore it, and so ran without the settings that were held back
+    if not loop.runs:  # others ignore it, and so ran without the settings that were held back
         return without_tokdraw(f"{type(model).__name__}.generate")
     loop.add_to(output)
     return output

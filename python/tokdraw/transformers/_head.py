@@ -83,7 +83,7 @@ def _build(model: Any, layer: torch.nn.Linear, context: Context) -> _Built:
     return _built[layer]
 
 
-def _unbanned(logits: torch.Tensor) -> list[object]:
+def unbanned(logits: torch.Tensor) -> list[object]:
     """A mask for each row."""
     allowed = numpy.pad(logits.numpy() > -numpy.inf, [(0, 0), (0, -logits.shape[1] % 32)])
     return list(numpy.packbits(allowed, axis=1, bitorder="little").view("u4"))
@@ -147,7 +147,7 @@ class _HeadDrawer(Drawer):
             return super().draw(logits, rows, sequences, masks, logprobs)
         states, head = self.states_behind(logits), self._built.head
         if self._has_bans:
-            masks = _unbanned(logits[rows])
+            masks = unbanned(logits[rows])
         before = head.worked_out
         results = self.context.sample(states, sequences, rows=rows, masks=masks, head=head)
         if len(rows) > 1 and head.worked_out - before == len(rows) * head.token_count:

@@ -1,4 +1,5 @@
-"""One decoding loop: transformers' own, choosing from rows in which tokdraw has left one token."""
+"""One decoding loop. Where it can, that is transformers' own, choosing from rows in which tokdraw
+has left one token."""
 
 import copy
 import dataclasses
@@ -15,10 +16,26 @@ from .._core import BadInputError, BadParameterError, Sequence
 from .._sample import settings_by_row
 from .._seeds import warn_of_shared_noise
 from .._settings import Sampler, warn_about
+from .._table import PARAMETERS
+from ._beams import search
+from ._decoder import Decoder, shorten_prompts
 from ._head import drawer_for
 from ._hooks import Draw, Row, Stop
-from ._options import DEFAULT_NEW_TOKENS, Options
+from ._options import DEFAULT_NEW_TOKENS, Options, is_synced
+from ._outputs import kept_tensors, logprob_tensors
+from ._rewinding import Drafter, decode
+from ._schema import SchemaMask
 from ._text import opens_a_reply, vocab_of
+
+_NEED_TEXT = {"stop", "choices", "on_text", "banned_strings", "token_healing", "json_schema"}
+_CLASHES = {
+    "num_beams": ("streamer", "on_text", "top_logprobs", "kept"),
+    "banned_strings": (
+        "guidance_scale",
+        "synced_gpus",
+    ),  # which keep a cache, and a pace, of their own
+    "token_healing": ("json_schema",),
+}
 
 
 def _unpadded(ids: torch.Tensor, mask: torch.Tensor | None) -> list[list[int]]:
@@ -65,19 +82,8 @@ def _read_batch(
     return _Batch(_unpadded(ids, mask), encoder_inputs, width, config, room, ends)
 
 
-def _logprob_tensors(rows: list[Row]) -> dict[str, torch.Tensor]:
-    """Tensors, since a pipeline passes on nothing else."""
-    steps = max(len(row.logprobs) for row in rows)
-    most = max((len(best) for row in rows for _, best in row.logprobs), default=0)
-    drawn = torch.zeros(len(rows), steps)
-    tokens = torch.full((len(rows), steps, most), -1)
-    values = torch.full((len(rows), steps, most), -torch.inf)
-    for index, row in enumerate(rows):
-        for step, (logprob, best) in enumerate(row.logprobs):
-            drawn[index, step] = logprob
-            tokens[index, step, : len(best)] = torch.tensor([token for token, _ in best])
-            values[index, step, : len(best)] = torch.tensor([value for _, value in best])
-    return {"token_logprobs": drawn, "top_tokens": tokens, "top_logprobs": values}
+def _is_on(plain: Mapping[str, Any], name: str) -> bool:
+    return bool(plain[name] != PARAMETERS[name].off)
 
 
 class Loop:
@@ -85,12 +91,24 @@ class Loop:
 
     def __init__(self, options: Options, tokenizer: Any, head: bool) -> None:
         self._options, self._tokenizer, self._head = options, tokenizer, head
-        self.draws: list[Draw] = []
-        rows = options.plain_rows()
-        uses_text = options.own["on_text"] or any(row.keys() & {"stop", "choices"} for row in rows)
-        if uses_text and tokenizer is None:
-            raise BadInputError("stop strings, choices and on_text need the tokenizer argument")
-        self._reports_logprobs = any(row.get("top_logprobs", -1) >= 0 for row in rows)
+        self.runs: list[list[Row]] = []  # the rows that each loop started with
+        self._sequences: list[Sequence | None] = []  # of the last loop's output
+        rows, own = options.plain_rows(), options.own
+        self._asked = {name for row in rows for name in row if _is_on(row, name)}
+        self._asked |= {
+            name for name in ("on_text", "json_schema", "kept") if own[name] is not None
+        }
+        self._asked |= {
+            name
+            for name in ("streamer", "guidance_scale")
+            if options.given.get(name) not in (None, 1)
+        }
+        if tokenizer is None and (needy := sorted(self._asked & _NEED_TEXT)):
+            raise BadInputError(f"{needy[0]} needs the tokens' texts: give the tokenizer argument")
+        self._renormalize = "renormalize_logits" in self._asked
+        self._mask = own["mask"]
+        if own["json_schema"] is not None:
+            self._mask = SchemaMask(own["json_schema"], tokenizer, own["mask"])
 
         # transformers also matches one that begins in the prompt or ends within min_new_tokens.
         stop = options.given.get("stop_strings")
@@ -103,9 +121,13 @@ class Loop:
         new, total = next(iter(limits))
         if self._rows_differ:
             new = max(new or total or DEFAULT_NEW_TOKENS for new, total in limits)
-        self.lengths = {"max_new_tokens": new}
+        self.shape = {"max_new_tokens": new}
         if new is None and total is not None:
-            self.lengths["max_length"] = total
+            self.shape["max_length"] = total
+        if "search_beams" in options.can and not options.sets_temperature:
+            self.shape["num_beams"], *others = {row.get("num_beams", 1) for row in rows}
+            if others:
+                raise BadParameterError("num_beams must be the same for every row")
 
     def __call__(
         self,
@@ -117,47 +139,82 @@ class Loop:
         inputs_tensor: torch.Tensor,
         **model_kwargs: Any,
     ) -> Any:
-        # With a custom loop, transformers passes on neither the tokenizer nor the streamer.
-        given, config = self._options.given, generation_config
-        if given.get("token_healing"):
-            input_ids = model.heal_tokens(input_ids, self._tokenizer)
-        if given.get("streamer") is not None:
-            given["streamer"].put(input_ids.cpu())
-        model_kwargs |= model._extract_generation_mode_kwargs(
-            None, {}, given.get("synced_gpus"), None, given.get("streamer")
-        )
-
+        given, config = self._options.given, self._greedy(generation_config)
+        self._refuse_clashes(model, config)
         batch = _read_batch(
-            model, input_ids, inputs_tensor, stopping_criteria, config, model_kwargs
+            model, input_ids, inputs_tensor, stopping_criteria, generation_config, model_kwargs
         )
-        own, kept = self._options.own, self._kept(logits_processor)
-        start = functools.partial(self._start, batch)
+        self.runs.append([])
+        start = functools.cache(functools.partial(self._start, batch))
+        if "token_healing" in self._asked:
+            rows = start(model.config.get_text_config(decoder=True).vocab_size)
+            lengths = [len(row.sequence.prompt) for row in rows for _ in range(config.num_beams)]
+            removed = [len(old) - new for old, new in zip(batch.prompts, lengths, strict=True)]
+            pad = int(config._pad_token_tensor)
+            input_ids, model_kwargs = shorten_prompts(model, input_ids, model_kwargs, removed, pad)
+        # With a custom loop, transformers passes on neither the tokenizer nor the streamer.
+        streamer = given.get("streamer")
+        if streamer is not None:
+            streamer.put(input_ids.cpu())
+
+        processors = LogitsProcessorList(self._kept(logits_processor))
+        decoder = Decoder(model, input_ids, config, model_kwargs)
+        if config.num_beams > 1:
+            renormalize = self._renormalize or config.renormalize_logits
+            output, self._sequences = search(decoder, processors, start, self._mask, renormalize)
+            return output
+
+        own, goes_back = self._options.own, "banned_strings" in self._asked
+        is_plain = not goes_back and not self._options.drafter
+        head = self._head and is_plain and not own["kept"]
         with drawer_for(
-            model, self._head, kept, config, len(input_ids), bool(own["mask"])
+            model, head, processors, config, len(input_ids), bool(self._mask)
         ) as drawer:
-            draw = Draw(start, own["mask"], own["on_text"], config, drawer)
-            self.draws.append(draw)
-            output = model._sample(
-                input_ids,
-                logits_processor=LogitsProcessorList([*kept, draw]),
-                stopping_criteria=self._criteria(stopping_criteria, draw),
-                generation_config=self._greedy(config),
-                **model_kwargs,
-            )
-        if draw.scores is not None:
-            output.scores = tuple(draw.scores[: len(output.scores)])
+            draw = Draw(start, self._mask, own["on_text"], own["kept"], config, drawer)
+            stop = self._stop(stopping_criteria, draw)
+            if is_plain:
+                output = model._sample(
+                    input_ids,
+                    logits_processor=LogitsProcessorList([*processors, draw]),
+                    stopping_criteria=StoppingCriteriaList([stop]),
+                    generation_config=config,
+                    synced_gpus=is_synced(model, given),
+                    streamer=streamer,
+                    **model_kwargs,
+                )
+                if draw.scores is not None:
+                    output.scores = tuple(draw.scores[: len(output.scores)])
+            else:
+                drafter = None
+                if self._options.drafter:
+                    drafter = Drafter(decoder, inputs_tensor, given, self._tokenizer)
+                if goes_back:
+                    decoder.expect_backtracks()
+                output = decode(decoder, processors, draw, stop, drafter, streamer)
+        self._sequences = [row.sequence for row in draw.rows]
         return output
+
+    def _refuse_clashes(self, model: Any, config: Any) -> None:
+        asked = self._asked | ({"num_beams"} if config.num_beams > 1 else set())
+        if is_synced(model, self._options.given):
+            asked.add("synced_gpus")
+        for name, others in _CLASHES.items():
+            for other in others:
+                if asked >= {name, other}:
+                    raise BadParameterError(f"{other} does not work with {name}")
+        if 1 < config.num_beams < config.num_return_sequences:
+            raise BadParameterError("num_return_sequences must be at most num_beams")
 
     def _kept(self, processors: Any) -> list[Any]:
         replaced = self._options.replaced_processors()
         callers = self._options.given.get("logits_processor") or []
         return [p for p in processors if type(p).__name__ not in replaced or p in callers]
 
-    def _criteria(self, criteria: Any, draw: Draw) -> StoppingCriteriaList:
+    def _stop(self, criteria: Any, draw: Draw) -> Stop:
         kept = [each for each in criteria if type(each) is not EosTokenCriteria]
         if self._stop_strings:
             kept.append(StopStringCriteria(self._tokenizer, self._stop_strings))
-        return StoppingCriteriaList([Stop(draw, kept)])
+        return Stop(draw, kept)
 
     @staticmethod
     def _greedy(config: Any) -> Any:
@@ -167,11 +224,10 @@ class Loop:
             config._pad_token_tensor = torch.tensor(0)
         return config
 
-    def _own_settings(self, count: int) -> tuple[list[dict[str, Any]], int]:
+    def _own_settings(self, count: int, choices: int) -> tuple[list[dict[str, Any]], int]:
         """Each input's own settings, and how many sequences it has."""
         options = self._options
-        if len(self.draws) == 1 or count == len(self.draws[0].rows):
-            choices = options.given.get("num_return_sequences") or 1
+        if len(self.runs) == 1 or count == len(self.runs[0]):
             return settings_by_row(count // choices, dict(options.by_row), options.per_row), choices
         by_index = [name for name in ("per_row", "mask", "on_text") if options.own[name]]
         by_index += [f"a list as {k}" for k, v in options.by_row.items() if hasattr(v, "__len__")]
@@ -183,11 +239,8 @@ class Loop:
         return settings_by_row(count, dict(options.by_row), None), 1
 
     def _first_choice(self, batch: _Batch, index: int, own: Mapping[str, Any], size: int) -> Row:
-        config, from_model = batch.config, {}
-        if self._options.sets_temperature:
-            from_model = {"do_sample": config.do_sample}
-            from_model["temperature"] = config.temperature if config.do_sample else 0
-        params = self._options.params(own, from_model)
+        config = batch.config
+        params = self._options.params(own, self._options.from_model(config))
         plain = params.report()["params"]
         vocab = vocab_of(self._tokenizer, size, batch.end_ids)
 
@@ -211,27 +264,33 @@ class Loop:
             self._tokenizer, vocab, batch.prompts[index]
         ):
             missing["fresh_text"] = True
+        if self._options.own["kept"] and "top_logprobs" not in plain:
+            missing["top_logprobs"] = 0
         params.update(missing, "defaults")
         sampler = _core.Sampler.__new__(Sampler, vocab, params)
         retries = isinstance(self._options.given.get("temperature"), (list, tuple))
         if config.do_sample or not retries:  # else the stages that are idle wait for a retry
             warn_about(sampler.warnings)
         greedy = plain.get("temperature") == 0 and sampler.is_greedy
-        return Row(Sequence(sampler, batch.prompts[index]), greedy)
+        banned = frozenset(plain.get("banned_strings", ())) - {*plain.get("stop", ())}
+        return Row(Sequence(sampler, batch.prompts[index]), greedy, banned)
 
     def _start(self, batch: _Batch, size: int) -> list[Row]:
         """Sequences start at the first step, which shows the vocabulary's size."""
-        own, choices = self._own_settings(len(batch.prompts))
+        beams = batch.config.num_beams  # an input's beams all start from one sequence
+        choices = 1 if beams > 1 else self._options.given.get("num_return_sequences") or 1
+        own, choices = self._own_settings(len(batch.prompts) // beams, choices)
         # A retry, or the next segment, has the same positions and needs other noise.
-        earlier = sum(len(draw.rows) for draw in self.draws)
-        rows = []
-        for index, prompt in enumerate(batch.prompts):
+        earlier = sum(map(len, self.runs[:-1]))
+        rows = self.runs[-1] = []
+        for index, prompt in enumerate(batch.prompts[::beams]):
             if index % choices == 0:
-                row = first = self._first_choice(batch, index, own[index // choices], size)
+                row = first = self._first_choice(batch, index * beams, own[index // choices], size)
                 base = first.sequence.choice_index
             else:
-                row = Row(Sequence(first.sequence.sampler, prompt), first.greedy)
+                row = Row(Sequence(first.sequence.sampler, prompt), first.greedy, first.banned)
             row.sequence.set_seed(None, base + (earlier + index if earlier else index % choices))
+            row.sequence.heal()
             rows.append(row)
         firsts = [row.sequence for row in rows[::choices]]
         warn_of_shared_noise(firsts, own, batch.room)
@@ -239,14 +298,15 @@ class Loop:
 
     def add_to(self, output: Any) -> None:
         """Adds tokdraw's own results to a dict that the model made from one loop."""
-        if len(self.draws) == 1 and isinstance(output, dict):
-            rows = self.draws[0].rows
+        wanted = sorted(self._asked & {"top_logprobs", "kept"})
+        if len(self.runs) == 1 and isinstance(output, dict):
             if type(output) is not dict:
-                output.tokdraw = [row.sequence for row in rows]  # type: ignore[attr-defined]
-            if self._reports_logprobs:
-                for name, tensor in _logprob_tensors(rows).items():
-                    output[name] = tensor
-        elif self._reports_logprobs:
+                output.tokdraw = self._sequences  # type: ignore[attr-defined]
+            tensors = logprob_tensors(self.runs[0]) if wanted else {}
+            tensors |= kept_tensors(self.runs[0]) if "kept" in wanted else {}
+            for name, tensor in tensors.items():
+                output[name] = tensor
+        elif wanted:
             warn_about(
-                ["top_logprobs needs return_dict_in_generate=True, and a model that decodes once"]
+                [f"{wanted[0]} needs return_dict_in_generate=True, and a model that decodes once"]
             )

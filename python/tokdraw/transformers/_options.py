@@ -5,7 +5,8 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from transformers import GenerationConfig, GenerationMixin
+from transformers import GenerationConfig, GenerationMixin, MaxLengthCriteria
+from transformers.generation import BaseWatermarkingConfig, EosTokenCriteria
 
 from .._core import BadParameterError
 from .._sample import is_many, listed
@@ -45,19 +46,39 @@ _STAGES = {
 
 # Arguments that choose a way of decoding that tokdraw lacks, with the value at which they are off.
 _OTHER_LOOPS = {
-    "num_beams": 1,
+    "num_beam_groups": 1,
     "constraints": None,
     "force_words_ids": None,
     "penalty_alpha": 0,
     "dola_layers": None,
     "custom_generate": None,
-    "watermarking_config": None,
-    "assistant_model": None,
-    "assistant_early_exit": None,
-    "prompt_lookup_num_tokens": None,
     "use_mtp": False,
+    "speculation_type": None,
+    "assistant_ensemble_weight": None,
     "is_assistant": False,
 }
+_DRAFTERS = ("assistant_model", "assistant_early_exit", "prompt_lookup_num_tokens")
+
+# What tokdraw's own loops lack.
+_NOT_WITH_BEAMS = ("max_time", "low_memory", "watermarking_config")
+_NOT_WITH_DRAFTS = (
+    "output_attentions",
+    "output_hidden_states",
+    "inputs_embeds",
+    "prefill_chunk_size",
+)
+
+_ABILITIES = {"token_healing": "heal", "banned_strings": "backtrack", "num_beams": "search_beams"}
+_NO_HINT_OF_SAMPLING = (
+    "repetition_detection",
+    "watermarking",
+    "watermark_config",
+)  # in their group
+_BEAM_SETTINGS = ("num_beams", "length_penalty", "early_stopping", "renormalize_logits")
+
+
+def _is_set(value: Any) -> bool:
+    return value is not None and value is not False
 
 
 def set_fields(config: Any) -> dict[str, Any]:
@@ -68,16 +89,41 @@ def set_fields(config: Any) -> dict[str, Any]:
     }
 
 
-def own_loop(model: Any, given: Mapping[str, Any]) -> str | None:
+def own_loop(model: Any, options: "Options") -> str | None:
     """What makes transformers pick the tokens itself, if anything does."""
+    given = options.given
     for name, off in _OTHER_LOOPS.items():
         if given.get(name) is not None and given[name] != off:
             return f"{name} (off with {name}={off})"
     if given.get("cache_implementation") == "paged":
         return 'cache_implementation="paged"'
-    if getattr(type(model), "_sample", GenerationMixin._sample) is not GenerationMixin._sample:
+    searches = "search_beams" in options.can
+    name = "_beam_search" if searches else "_assisted_decoding" if options.drafter else "_sample"
+    if getattr(type(model), name, None) not in (None, getattr(GenerationMixin, name)):
         return f"{type(model).__name__}.generate"
-    return None
+
+    lacking = [name for name in _NOT_WITH_BEAMS if searches and _is_set(given.get(name))]
+    criteria = {type(each) for each in given.get("stopping_criteria") or []}
+    if searches and criteria - {MaxLengthCriteria, EosTokenCriteria}:
+        lacking.append("stopping_criteria")
+    if options.drafter and not searches:
+        lacking += [name for name in _NOT_WITH_DRAFTS if _is_set(given.get(name))]
+        # Gemma 4's assistants read the model's states, and Whisper has rules of its own for them.
+        for each in (model, given.get("assistant_model")):
+            if type(each).__name__.startswith(("Whisper", "Gemma4Assistant", "Gemma4UnifiedAss")):
+                lacking.append(type(each).__name__)
+    loop = "num_beams" if searches else options.drafter
+    if loop and is_synced(model, given):
+        lacking.append("synced_gpus")
+    return f"{loop} with {lacking[0]}" if lacking else None
+
+
+def is_synced(model: Any, given: Mapping[str, Any]) -> bool:
+    """Whether several GPUs must take each step together."""
+    mode = GenerationMixin._extract_generation_mode_kwargs(
+        model, None, {}, given.get("synced_gpus"), None, None
+    )
+    return bool(mode["synced_gpus"])
 
 
 def hand_over(cause: str, tokdraw_only: list[str]) -> None:
@@ -106,9 +152,21 @@ def explain_unknown(model: Any, stock: Any, arguments: Mapping[str, Any], error:
 
 def _settings_in(source: Mapping[str, Any]) -> dict[str, Any]:
     # The end tokens go into the vocabulary, for the stock loop needs them too.
-    stock = {"eos_token_id", "token_healing", "renormalize_logits"}
-    stock |= {"num_beams", "length_penalty", "early_stopping"}
-    return {k: v for k, v in source.items() if k in CANONICAL_NAMES and k not in stock}
+    return {
+        name: value.to_dict() if isinstance(value, BaseWatermarkingConfig) else value
+        for name, value in source.items()
+        if name in CANONICAL_NAMES and name != "eos_token_id"
+    }
+
+
+def _abilities_for(source: Mapping[str, Any]) -> set[str]:
+    return {
+        _ABILITIES[CANONICAL_NAMES[name]]
+        for name, value in source.items()
+        if CANONICAL_NAMES.get(name) in _ABILITIES
+        and value
+        and (CANONICAL_NAMES[name], value) != ("num_beams", 1)
+    }
 
 
 def _is_like(name: str, *examples: str) -> bool:
@@ -120,7 +178,7 @@ def _is_like(name: str, *examples: str) -> bool:
 class Options:
     """One call's arguments. `given` is all of them, over the generation configs."""
 
-    OWN = ("per_row", "preset", "dialect", "mask", "on_text")
+    OWN = ("per_row", "preset", "dialect", "mask", "on_text", "json_schema", "kept", "can")
 
     @staticmethod
     def find_tokdraw_only(given: Mapping[str, Any], own: Mapping[str, Any]) -> list[str]:
@@ -137,20 +195,32 @@ class Options:
         self.given = self._config | arguments
         self.tokdraw_only = self.find_tokdraw_only(self.given, own)
         self.per_row = None if own["per_row"] is None else listed(own["per_row"])
+        self.drafter = next((name for name in _DRAFTERS if self.given.get(name) is not None), None)
+        # A preset's beams, healing and banned strings were always skipped, so they wait for `can`.
+        can = own["can"] or ()
+        self.can: set[Any] = {can} if isinstance(can, str) else set(can)
+        self.can = self.can.union(*map(_abilities_for, [self.given, *(self.per_row or [])]))
 
         # Whisper tries a list of temperatures in turn, and bans tokens before its timestamp rules.
         self.sets_temperature = "compression_ratio_threshold" in inspect.signature(stock).parameters
         self._left: set[str] = set()  # settings that transformers goes on applying
         if self.sets_temperature:
             self._left |= {"temperature", "do_sample", "suppress_tokens", "begin_suppress_tokens"}
+        if self.sets_temperature or "search_beams" not in self.can:  # its retries drop the beams
+            self._left |= set(_BEAM_SETTINGS)
         if self.given.get("forced_bos_token_id") is not None:
             self._left.add("begin_suppress_tokens")  # which then begin a token later
         # Edits precede the caller's processors, which tokdraw's cannot. So a call that asks for no
         # edit beyond transformers' own leaves them there.
         hooks = ("logits_processor", "prefix_allowed_tokens_fn")
-        if (self.sets_temperature or any(map(arguments.get, hooks))) and all(
-            name in ("mask", "on_text") or _is_like(name, "top_p", "seed", "top_logprobs")
-            for name in self.tokdraw_only
+        if (
+            (self.sets_temperature or any(map(arguments.get, hooks)))
+            and "heal" not in self.can  # which moves the prompt's end under them
+            and all(
+                name in ("mask", "on_text", "json_schema", "kept")
+                or _is_like(name, "top_p", "seed", "top_logprobs", "watermark_key")
+                for name in self.tokdraw_only
+            )
         ):
             self._left |= _EDITS.keys()
 
@@ -169,7 +239,8 @@ class Options:
 
         # transformers samples only if told to. tokdraw's own stages, or a seed, may imply it.
         if not self.sets_temperature and not any(
-            name in ("per_row", "preset", "dialect") or _is_like(name, "top_p", "seed", "dynatemp")
+            name in ("per_row", "preset", "dialect", "sample_beams")
+            or (_is_like(name, "top_p", "seed", "dynatemp") and name not in _NO_HINT_OF_SAMPLING)
             for name in self.tokdraw_only
         ):
             self._keywords["do_sample"] = bool(self.given.get("do_sample"))
@@ -187,13 +258,23 @@ class Options:
 
     def _stack(self, configured: Mapping[str, Any], own: Mapping[str, Any]) -> Params:
         preset = self.own["preset"]
-        params = Params(dialect=self.own["dialect"] or ("transformers" if preset is None else None))
+        dialect = self.own["dialect"] or ("transformers" if preset is None else None)
+        params = Params(dialect=dialect, can=self.can)
         params.update(configured, "generation_config")
         if preset is not None:
             params.load_preset(preset)
         params.update(self._keywords, "keywords")
         params.update(own, "per_row")
         return params
+
+    def from_model(self, config: Any) -> dict[str, Any]:
+        """The settings that the model's `generate` chose for a loop."""
+        if not self.sets_temperature:
+            return {}
+        names = _BEAM_SETTINGS if config.num_beams > 1 else ()
+        return {name: getattr(config, name) for name in ("do_sample", *names)} | {
+            "temperature": config.temperature if config.do_sample else 0
+        }
 
     def plain_rows(self) -> list[dict[str, Any]]:
         """What each row's settings come to, or one dict for all."""
@@ -202,17 +283,19 @@ class Options:
     def replaced_processors(self) -> set[str]:
         """The names of transformers' classes whose work tokdraw does."""
         edits = {kind for name, kind in _EDITS.items() if name not in self._left}
-        return {*edits, *_STAGES.values(), "LogitNormalization"}
+        marks = {"WatermarkLogitsProcessor", "SynthIDTextWatermarkLogitsProcessor"}
+        return {*edits, *_STAGES.values(), *marks, "LogitNormalization"}
 
-    def for_stock(self, lengths: Mapping[str, int | None]) -> dict[str, Any]:
-        """The arguments of the model's own `generate`."""
+    def for_stock(self, shape: Mapping[str, int | None]) -> dict[str, Any]:
+        """The arguments of the model's own `generate`. `shape` has the lengths and the beams."""
         withheld = {"streamer", "synced_gpus", *_settings_in(self._arguments)} - self._left
         withheld.discard("forced_bos_token_id")  # for begin_suppress_tokens
         stock = {k: v for k, v in self._arguments.items() if k not in withheld}
-        needed = {**lengths, "token_healing": None, "stop_strings": None}  # the loop does these two
+        needed = {**shape, "token_healing": None, "stop_strings": None}  # the loop does these two
         if self._config.get("temperature") == 0 and not self.sets_temperature:
             needed["temperature"] = None
-        if (self.given.get("num_return_sequences") or 1) > 1:  # which greedy decoding refuses
+        choices = self.given.get("num_return_sequences") or 1
+        if choices > 1 and "search_beams" not in self.can:  # which greedy decoding refuses
             needed["do_sample"] = True
         # Only what differs, since transformers objects to keywords beside a generation config.
         effective = self._config | stock
