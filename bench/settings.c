@@ -7,6 +7,10 @@
 #define WHOLE_HISTORY                                                                              \
     "{" TOP_K ", " PENALTIES ", \"frequency_scope\": \"all\", \"dry_multiplier\": 0.8, "           \
     "\"no_repeat_ngram_size\": 4}"
+#define GUMBEL "\"watermark_key\": 42"
+#define SYNTHID                                                                                    \
+    "\"watermark_keys\": [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, " \
+    "21, 22, 23, 24, 25, 26, 27, 28, 29, 30]"
 #define EVERYWHERE .in_llama = true, .in_transformers = true, .in_mix = true
 
 const setting settings[] = {
@@ -34,6 +38,14 @@ const setting settings[] = {
     {"adaptive-p", "other", "{\"min_p\": 0.05, \"adaptive_target\": 0.5}", .in_llama = true},
     {"eta", "other", "{\"eta_cutoff\": 0.0009}", .in_transformers = true},
     {"top-h", "other", "{\"top_h\": 0.4}", .in_transformers = true},
+
+    {"gumbel", "marks", "{\"min_p\": 0.05, " GUMBEL "}", .mask = MASK_NONE},
+    {"synthid", "marks", "{\"min_p\": 0.05, " SYNTHID "}", .mask = MASK_NONE},
+    {"lefthash", "marks", "{\"min_p\": 0.05, \"watermarking_config\": {}}", .history = 8},
+    {"selfhash", "marks", "{\"min_p\": 0.05, \"watermark_seeding_scheme\": \"selfhash\"}",
+     .history = 8},
+    {"gumbel-uncut", "marks", "{" GUMBEL "}", .mask = MASK_NONE},
+    {"synthid-uncut", "marks", "{" SYNTHID "}", .mask = MASK_NONE},
 
     {"top-k-50000", "cliff", "{\"top_k\": 50000}", .in_llama = true},
     {"top-p-0.9999", "cliff", "{\"top_p\": 0.9999}", .in_llama = true},

@@ -3,7 +3,8 @@ BENCH_CONFIGURE = cmake -S . -B $(BENCH_BUILD) -G Ninja --log-level=NOTICE -DTOK
 	-DTOKDRAW_TESTS=OFF $(CMAKE_FLAGS)
 BENCH_COMPILE = cmake --build $(BENCH_BUILD) $(if $(JOBS),--parallel $(JOBS))
 
-.PHONY: bench bench-docs bench-quick bench-smoke bench-build bench-growth bench-sequences bench-loops
+.PHONY: bench bench-docs bench-quick bench-smoke bench-build bench-growth bench-sequences bench-loops \
+	bench-watermarks
 
 bench-build:
 	@scripts/need $(PACKAGES)
@@ -37,3 +38,6 @@ bench-sequences: ## time clone, rollback, save and their kin on a long sequence
 
 bench-loops: ## count the loop stop's hits on greedy GPT-2, and its false alarms on this repository
 	@python=$$(scripts/python-env) && "$$python" bench/loops.py
+
+bench-watermarks: ## count each watermark detector's false positives on unmarked text
+	@python=$$(scripts/python-env) && "$$python" bench/watermarks.py

@@ -87,17 +87,20 @@ struct tkd_entrant {
  * which a g-value of 1 wins. If those with a 0 hold the share q, that multiplies them by q and the
  * others by 1 + q. The textbook 1 + g - (1 - q) would cancel where q is tiny. */
 static void play_layers(tkd_entrant *entrants, size_t count, uint32_t layers) {
-    for (uint32_t layer = 0; layer < layers; layer++) {
+    /* Each pass applies the last layer's factors, and sums for the next. */
+    double factors[2] = {1, 1};
+    for (uint32_t layer = 0; layer <= layers; layer++) {
+        static const double is_zero[2] = {1, 0};
+        uint32_t last = (layer - 1) % TKD_MAX_LAYERS, next = layer % TKD_MAX_LAYERS;
         double all = 0, zeros = 0;
-        for (size_t i = 0; i < count; i++) {
-            all += entrants[i].weight;
-            zeros += entrants[i].weight * (int)(~entrants[i].g_values >> layer & 1);
+        for (tkd_entrant *each = entrants; each < entrants + count; each++) {
+            each->weight =
+                tkd_max(each->weight * factors[each->g_values >> last & 1], LEAST_WEIGHT);
+            all += each->weight;
+            zeros += each->weight * is_zero[each->g_values >> next & 1];
         }
-        double factors[2] = {zeros / all, 1 + zeros / all};
-        for (size_t i = 0; i < count; i++) {
-            double weight = entrants[i].weight * factors[entrants[i].g_values >> layer & 1];
-            entrants[i].weight = tkd_max(weight, LEAST_WEIGHT);
-        }
+        factors[0] = zeros / all;
+        factors[1] = 1 + factors[0];
     }
 }
 
@@ -114,7 +117,7 @@ static bool hold_tournament(tkd_workspace *workspace, const tkd_mark *mark) {
         for (; lanes; lanes &= lanes - 1) {
             uint32_t lane = (uint32_t)tkd_lowest_bit(lanes), token = group * TKD_GROUP + lane;
             entrants[count++] = (tkd_entrant){
-                tkd_max(tkd_exp(scores[lane]), LEAST_WEIGHT),
+                tkd_exp(scores[lane]),
                 tkd_g_values(mark->synthid, mark->context_hash, (int32_t)token), token};
         }
     }
