@@ -71,7 +71,7 @@ static bool resolve(converter *in, const char *text, tkd_value *value) {
     if (value->kind == TKD_INTEGER && value->integer != prefixed)
         return FAIL_HERE(in, TOKDRAW_BAD_INPUT,
                          "%s is octal in YAML 1.1 and decimal in 1.2; drop the zero, or quote it",
-                         digits);
+                         tkd_may_hold_keys(tkd_span_of(in->text)) ? "a number" : digits);
     *value = (tkd_value){.kind = TKD_INTEGER, .integer = prefixed};
     return true;
 }

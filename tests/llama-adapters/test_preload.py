@@ -428,6 +428,15 @@ def test_params_can_change_a_rule_that_only_the_request_turns_on(toy_model, toy)
     assert tokens_of(toy[1], **body, presence_penalty=99, n_predict=60, seed=1).count(97) == 0
 
 
+def test_a_watermarks_key_reaches_the_requests_and_not_the_log(toy_model):
+    mark = {"watermark_key": 2**64 - 987654321}
+    with our_server(toy_model, TOKDRAW_PARAMS=json.dumps(mark)) as server:
+        body = NO_CUTS | {"prompt": "abc", "temperature": 4, "ignore_eos": True}
+        tokens, log = tokens_of(server, **body, n_predict=60, seed=1), server.log()
+    assert tokdraw.Sampler(tokdraw.Vocab(1000), **mark).detect(tokens).p_value < 1e-6
+    assert "watermark_key" in log and str(mark["watermark_key"]) not in log
+
+
 def test_a_stop_rule_ends_the_reply_but_not_inside_a_grammar(toy_model):
     with our_server(toy_model, TOKDRAW_PARAMS='{"choices": ["yes", "no"]}') as server:
         for seed in range(3):

@@ -156,10 +156,13 @@ TEST(the_common_settings_prune_and_the_others_do_not) {
                                           "{'seed':1,'repetition_penalty':1.3}",
                                           "{'seed':1,'suppress_tokens':[1,2]}",
                                           "{'seed':1,'top_k':40,'top_p':0.95,'min_p':0.01}"};
-    static const char *const full[] = {
-        "{'seed':1,'typical_p':0.9}",          "{'seed':1,'mirostat':2}",
-        "{'seed':1,'watermarking_config':{}}", "{'seed':1,'top_logprobs':0}",
-        "{'seed':1,'dynatemp_range':0.5}",     "{'seed':1,'top_p':0.9,'temperature':50}"};
+    static const char *const full[] = {"{'seed':1,'typical_p':0.9}",
+                                       "{'seed':1,'mirostat':2}",
+                                       "{'seed':1,'watermarking_config':{}}",
+                                       "{'seed':1,'top_logprobs':0}",
+                                       "{'seed':1,'dynatemp_range':0.5}",
+                                       "{'seed':1,'top_k':40,'watermark_keys':[1,2,3]}",
+                                       "{'seed':1,'top_p':0.9,'temperature':50}"};
     for (size_t i = 0; i < COUNT_OF(pruning); i++) {
         assert_in_range(draw_with(&made, pruning[i], (tokdraw_request){0}), 1, made.tokens / 8);
     }

@@ -5,6 +5,7 @@
 #include "reference/watermarks.h"
 #include "rules/watermark.h"
 #include "sequence/sequence.h"
+#include "support/allocations.h"
 #include "support/check.h"
 #include "support/generation.h"
 #include "support/golden.h"
@@ -257,6 +258,42 @@ TEST(detection_refuses_bad_input) {
     tokdraw_sampler_free(on);
 }
 
+/* Returns a short text's score, or NaN if a call ran out of memory. */
+static double mark_and_detect(const tokdraw_params *params, const tokdraw_vocab *vocab) {
+    static const float flat[9];
+    tokdraw_error error = {0};
+    tokdraw_detection found = {.size = sizeof found, .score = NAN};
+    tokdraw_context *context = tokdraw_context_new(NULL, &error);
+    tokdraw_sampler *sampler = context ? tokdraw_sampler_new(params, vocab, &error) : NULL;
+    tokdraw_sequence *sequence = sampler ? tokdraw_sequence_new(sampler, TOKENS(1), &error) : NULL;
+    for (int i = 0; i < 12 && !error.code; i++) tokdraw_next(context, sequence, flat, 9, &error);
+    if (!error.code) tokdraw_detect(sampler, info_of(sequence).output, 12, &found, &error);
+    if (error.code) assert_int_equal(error.code, TOKDRAW_NO_MEMORY);
+    tokdraw_sequence_free(sequence);
+    tokdraw_sampler_free(sampler);
+    tokdraw_context_free(context);
+    return found.score;
+}
+
+TEST(a_lack_of_memory_is_an_error_and_never_an_unmarked_token) {
+    tokdraw_vocab *vocab = vocab_of_size(9);
+    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
+        char json[256];
+        snprintf(json, sizeof json, "{'seed':1,'ignore_eos':true,%s}", schemes[i]);
+        tokdraw_params *params = params_of(NULL, json);
+        double wanted = mark_and_detect(params, vocab);
+        bool failed = true;
+        for (size_t successes = 0; failed; successes++) {
+            fail_allocation_after(successes);
+            double score = mark_and_detect(params, vocab);
+            failed = allocation_failed();
+            assert_true(score == wanted || (failed && isnan(score)));
+        }
+        tokdraw_params_free(params);
+    }
+    tokdraw_vocab_free(vocab);
+}
+
 /* ---- Settings -------------------------------------------------------------------------------- */
 
 TEST(the_settings_tell_the_scheme) {
@@ -370,6 +407,7 @@ int main(void) {
         cmocka_unit_test(a_mark_is_found_also_after_drafts),
         cmocka_unit_test(unmarked_text_gets_honest_p_values),
         cmocka_unit_test(detection_refuses_bad_input),
+        cmocka_unit_test(a_lack_of_memory_is_an_error_and_never_an_unmarked_token),
         cmocka_unit_test(the_settings_tell_the_scheme),
         cmocka_unit_test(no_error_or_warning_shows_a_key),
         cmocka_unit_test(a_report_hides_the_key_and_does_not_load_without_it),
