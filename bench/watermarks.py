@@ -9,10 +9,9 @@ import statistics
 from pathlib import Path
 from typing import Any
 
+import tokdraw
 import torch
 import transformers
-
-import tokdraw
 
 MODEL, LENGTH, TRIALS = "distilbert/distilgpt2", 200, 2000
 SCHEMES = ["lefthash", "selfhash", "synthid", "gumbel", "dual_key_gumbel"]

@@ -88,7 +88,7 @@ TKD_RULE void tkd_shuffle_first(uint32_t seed, uint32_t *entries, uint32_t size,
     tkd_twister twister;
     tkd_twister_seed(&twister, seed);
     for (uint32_t i = 0; i < size; i++) entries[i] = i;
-    for (uint32_t i = 0; i < wanted; i++) {
+    for (uint32_t i = 0; i < wanted && i < size; i++) {
         uint32_t other = i + tkd_twister_next(&twister) % (size - i), entry = entries[other];
         entries[other] = entries[i];
         entries[i] = entry;

@@ -87,7 +87,7 @@ static void detect_gumbel(detector *d) {
     const tkd_watermark_table *table = d->table;
     double shares[2] = {1 - table->second_share, table->second_share};
     int32_t context[TKD_MAX_MARK_CONTEXT];
-    for (uint32_t i = 0; i < table->width; i++) context[i] = -1;
+    memset(context, 0xFF, sizeof context);
     for (size_t i = 0; i < d->count; i++) {
         uint32_t token = (uint32_t)d->tokens[i];
         bool is_new = is_new_trial(d, tkd_hash_bytes(0, context, table->width * sizeof *context));

@@ -28,7 +28,9 @@ class Detect(ProgramTest):
         p_values = []
         for keys in [], ["--watermark-keys", "1,2,3,4,5,6,7,8"]:
             words = "--vocab-size", size, "--params", settings, *keys
-            p_values += [json.loads(tokdraw("detect", *words, "--json", stdin=tokens).out)["p_value"]]
+            p_values += [
+                json.loads(tokdraw("detect", *words, "--json", stdin=tokens).out)["p_value"]
+            ]
         self.assertLess(p_values[0], 0.01)
         self.assertGreater(p_values[1], 0.01)
         self.assertIn("8 of 12 tokens scored", tokdraw("detect", *words, stdin=tokens).out)

@@ -2,11 +2,11 @@
 
 import json
 
-from running import run
+from running import BUILD, run
 
 
-def test_a_saved_text_shows_its_mark_only_to_its_key(real_model, tmp_path):
-    marked = ["--model", real_model, "--watermark-key", 42]
+def test_a_saved_text_shows_its_mark_only_to_its_key(tmp_path):
+    marked = ["--model", BUILD / "models/test.gguf", "--watermark-key", 42]
     flags = ["--seed", 1, "--max-tokens", 60, "--ignore-eos", "--min-p", 0.02]
     path = tmp_path / "story.txt"
     path.write_bytes(run("generate", *marked, *flags, "The old lighthouse keeper said").stdout)

@@ -53,7 +53,10 @@ def generate(config, rows, prompt, size, length, settings):
     ours = Tokdraw("", settings | {"watermarking_config": config.to_dict()}, size, prompt)
     theirs = hf.LogitsProcessorList([config.construct_processor(size, "cpu")])
     if "min_p" in settings:
-        theirs[:0] = hf.TemperatureLogitsWarper(CUT["temperature"]), hf.MinPLogitsWarper(CUT["min_p"])
+        theirs[:0] = (
+            hf.TemperatureLogitsWarper(CUT["temperature"]),
+            hf.MinPLogitsWarper(CUT["min_p"]),
+        )
     tokens = list(prompt)
     for _ in range(length):
         row = rows(tokens)
@@ -110,7 +113,9 @@ def test_transformers_finds_synthid(model, prompt):
         g = processor.compute_g_values(ids)[processor.compute_context_repetition_mask(ids)]
         assert (ours.scored_count, ours.score) == (len(g), pytest.approx(g.double().mean().item()))
         chance = processor.sampling_table.double().mean().item()
-        assert ours.p_value == pytest.approx(binomial_tail(g.numel(), chance, int(g.sum())), rel=1e-8)
+        assert ours.p_value == pytest.approx(
+            binomial_tail(g.numel(), chance, int(g.sum())), rel=1e-8
+        )
 
 
 @pytest.mark.parametrize("settings", [{}, CUT, {"temperature": 0}], ids=["plain", "cut", "greedy"])
@@ -129,4 +134,6 @@ def test_each_option_means_what_it_does_in_transformers(config, settings):
     """A few tokens are likely, 0 among them, so that contexts repeat and look like padding."""
     random = np.random.default_rng(0)
     shape = np.where(np.arange(60) < 3, 6, 0)
-    generate(config, lambda _: (shape + random.normal(size=60)).astype("f"), [5, 0], 60, 40, settings)
+    generate(
+        config, lambda _: (shape + random.normal(size=60)).astype("f"), [5, 0], 60, 40, settings
+    )

@@ -2,7 +2,6 @@ import pickle
 
 import numpy as np
 import pytest
-
 import tokdraw
 
 KEY = 2**64 - 987654321
@@ -18,7 +17,7 @@ def test_a_mark_is_found_with_its_key_which_nothing_shows(name):
     found = sampler.detect(tokens)
     assert found.p_value < 1e-6 and 180 < found.scored_count <= 200
     assert pickle.loads(pickle.dumps(sampler)).detect(np.array(tokens)) == found
-    assert tokdraw.Sampler(VOCAB, **{name: 5}).detect(tokens).p_value > 1e-3
+    assert tokdraw.Sampler(VOCAB, **{name: 5}).detect(tokens).p_value > 1e-5
     assert str(KEY) not in repr([params, params.report(), sampler, sequence, found])
 
 

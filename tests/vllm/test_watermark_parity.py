@@ -1,12 +1,11 @@
 """The library's Gumbel watermark, before vLLM's own sampler, search for repeats and detectors."""
 
 import pytest
+import tokdraw
 import torch
 import transformers
 from vllm.v1 import watermarking as theirs
 from vllm.v1.worker.gpu.sample.watermark import repeated_context_mask
-
-import tokdraw
 
 MODEL, KEY = "distilbert/distilgpt2", 2**64 - 59
 
