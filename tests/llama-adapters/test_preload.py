@@ -430,7 +430,8 @@ def test_params_can_change_a_rule_that_only_the_request_turns_on(toy_model, toy)
 
 def test_a_watermarks_key_reaches_the_requests_and_not_the_log(toy_model):
     mark = {"watermark_key": 2**64 - 987654321}
-    with our_server(toy_model, TOKDRAW_PARAMS=json.dumps(mark)) as server:
+    letters = {"allowed_token_ids": list(range(97, 123))}  # the server refuses broken UTF-8
+    with our_server(toy_model, TOKDRAW_PARAMS=json.dumps(mark | letters)) as server:
         body = NO_CUTS | {"prompt": "abc", "temperature": 4, "ignore_eos": True}
         tokens, log = tokens_of(server, **body, n_predict=60, seed=1), server.log()
     assert tokdraw.Sampler(tokdraw.Vocab(1000), **mark).detect(tokens).p_value < 1e-6
