@@ -1,9 +1,10 @@
-"""Prints the microseconds of one step of beam search, in transformers and in tokdraw.
+"""Prints the CPU microseconds of one step of beam search, in transformers and in tokdraw.
 
 A stand-in model hands out prepared rows. A step is what the loop does between one call of the model
-and the next.
+and the next. The time is the CPU's, since on a busy machine a long step also waits more often.
 """
 
+import ctypes
 import functools
 import statistics
 import time
@@ -14,7 +15,7 @@ import torch
 import transformers
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
-COLUMNS, BEAMS, STEPS, ROUNDS = 128_256, 4, 16, 5
+COLUMNS, BEAMS, STEPS, ROUNDS = 128_256, 4, 12, 5
 SETTINGS: dict[str, dict[str, Any]] = {
     "plain": {},
     "no repeated 3-gram": {"no_repeat_ngram_size": 3},
@@ -41,12 +42,12 @@ class StandIn(transformers.LlamaForCausalLM):  # type: ignore[misc]
         return CausalLMOutputWithPast(logits=self.fresh_logits(input_ids.shape[1]))
 
     def _update_model_kwargs_for_generation(self, _: Any, kwargs: Any, **__: Any) -> Any:
-        self.since = time.perf_counter()
+        self.since = time.thread_time()
         return kwargs
 
     def prepare_inputs_for_generation(self, input_ids: torch.Tensor, **_: Any) -> Any:
         if input_ids.shape[1] > 1 and self.since is not None:
-            self.seconds.append(time.perf_counter() - self.since)
+            self.seconds.append(time.thread_time() - self.since)
         return {"input_ids": input_ids}
 
 
@@ -63,18 +64,25 @@ def alone(model: StandIn, settings: dict[str, Any]) -> float:
     live = beams.live
     for step in range(1, STEPS):
         logits = model.fresh_logits(step)[: len(live), 0]
-        start = time.perf_counter()
+        start = time.thread_time()
         beams.step(context, logits)
         live = beams.live
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.thread_time() - start)
     return statistics.median(seconds)
 
 
+def keep_freed_memory() -> None:
+    """Otherwise glibc returns torch's rows to the system, and page faults slow transformers."""
+    trim_threshold, mmap_threshold = -1, -3
+    for option, value in ((trim_threshold, 1 << 30), (mmap_threshold, 32 << 20)):
+        ctypes.CDLL(None).mallopt(option, value)
+
+
 def main() -> None:
+    keep_freed_memory()
     torch.set_num_threads(1)
     torch.manual_seed(0)
     model = StandIn()
-    torch.zeros(30 << 20, dtype=torch.uint8)  # so that glibc stops mapping rows afresh each step
     calls = [model.generate, functools.partial(tokdraw.transformers.generate, model)]
     stock = f"transformers {transformers.__version__}"
     print(f"| a step with {BEAMS} beams | {stock} | `Beams.step` | ratio | in `generate` | ratio |")

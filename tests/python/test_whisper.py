@@ -67,8 +67,9 @@ def test_positional_features_scores_and_text(stock, model, processor, features):
     [
         {"return_timestamps": True, "repetition_penalty": 1.5, "max_new_tokens": None},
         {"return_timestamps": True, **FALLBACK, "compression_ratio_threshold": 2.4},
+        {"return_timestamps": True, **FALLBACK, "num_beams": 2, "max_new_tokens": 5},
     ],
-    ids=["timestamps", "thresholds"],
+    ids=["timestamps", "thresholds", "beams"],
 )
 def test_the_same_tokens_as_stock(stock, model, features, options):
     options = SHORT | options
