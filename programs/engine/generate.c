@@ -13,6 +13,9 @@
 
 #define MOST_FILE_BYTES (64 * MIB)
 
+/* Each takes a whole context of the cache, so further beams take turns. */
+enum { MOST_SLOTS = 16 };
+
 typedef struct session {
     const cli_args *args;
     language_model *model;
@@ -153,9 +156,7 @@ static void summarise(const session *run, scheduler_counts before, double writin
     uint64_t drawn = after.drawn_tokens - before.drawn_tokens;
     double sampling = after.sample_seconds - before.sample_seconds;
     double masking = after.grammar_seconds - before.grammar_seconds;
-    const char *reason = one->state != CHOICE_FINISHED ? "interrupted"
-                         : one->out_of_tokens          ? "length"
-                                                       : "stop";
+    const char *reason = one->finish_reason ? one->finish_reason : "interrupted";
     fprintf(stderr, "seed %" PRIu64 ", %zu tokens (%s)", run->seed, one->token_count, reason);
     /* The first token comes with the prompt, so the rate is that of the rest. */
     if (drawn > 1) fprintf(stderr, ", %.1f tokens/s", (double)(drawn - 1) / writing_seconds);
@@ -165,9 +166,17 @@ static void summarise(const session *run, scheduler_counts before, double writin
     fputc('\n', stderr);
 }
 
+/* It waits for the first job, which says how many beams there are. */
+static bool start_engine(session *run, tokdraw_error *error) {
+    size_t slots = run->work.beam_count < MOST_SLOTS ? run->work.beam_count : MOST_SLOTS;
+    if (slots > 1 && !model_set_slots(run->model, slots, error)) return false;
+    run->engine = scheduler_new(run->model, error);
+    return run->engine != NULL;
+}
+
 /* Control-C ends the text, not the program. If standard output fails, main says so. */
 static bool complete(session *run, tokdraw_error *error) {
-    if (!make_job(run, error)) return false;
+    if (!make_job(run, error) || (!run->engine && !start_engine(run, error))) return false;
     job *work = &run->work;
     const choice *one = &work->choices[0];
     scheduler_counts before = scheduler_get_counts(run->engine);
@@ -236,8 +245,7 @@ static bool start(session *run, tokdraw_error *error) {
         (run->grammar_host && !grammar_set_model(run->grammar_host, run->model, error)))
         return false;
     if (isatty(STDERR_FILENO)) options_warn(run->model, cli_flag(run->args, "chat"));
-    run->engine = scheduler_new(run->model, error);
-    return run->engine != NULL;
+    return true;
 }
 
 static int generate(const cli_args *args) {

@@ -9,6 +9,10 @@
 
 enum { JOB_MOST_CHOICES = 128, JOB_MOST_TOP_LOGPROBS = 20 };
 
+/* The tokens that `banned_strings` may take back from a choice, and how many more for each that it
+ * keeps. Retries alone would let a choice hold its slot for a vocabulary's worth at each place. */
+enum { JOB_TAKE_BACK = 1024, JOB_TAKE_BACK_A_TOKEN = 8 };
+
 /* What tokdraw's parameters do not cover. Zero is each field's default. */
 typedef struct job_options {
     size_t n;             /* choices for each prompt: 1 */
@@ -31,11 +35,13 @@ typedef enum choice_state {
 
 /* One completion of one prompt. */
 typedef struct choice {
-    /* The output. It only grows, except that a retry's appears whole when it has finished. */
+    /* The output. Its text only grows, and a retry's or a beam's appears whole at the end. Tokens
+     * and scores past the text may yet be taken back. */
     choice_state state;
-    bool out_of_tokens; /* it finished at max_tokens or at the end of the context */
-    const char *text;   /* valid UTF-8, not terminated */
+    const char *finish_reason; /* static; NULL until then, and if the search found too few beams */
+    const char *text;          /* valid UTF-8, not terminated */
     size_t text_length;
+    size_t prompt_count; /* its prompt's tokens, less those that healing took off */
     size_t token_count;
     size_t score_count; /* for choice_score */
     size_t cached_tokens;
@@ -47,6 +53,8 @@ typedef struct choice {
     tokdraw_sequence *sequence;
     grammar *grammar;
     bool is_late; /* a step has gone ahead without it, as its mask was not ready */
+    bool has_row; /* it is a beam, and waits for the others */
+    size_t taken_back;
     code_stop code;
     tokdraw_logprob *scores;
     size_t scores_kept, scores_room;
@@ -63,11 +71,14 @@ typedef struct job {
 
     tokdraw_sampler *sampler;
     int32_t top_logprobs; /* -1 if log-probabilities are off */
+    size_t beam_count;
+    bool may_take_back;
     uint64_t seed;
     uint32_t first_choice_index;
     tkd_buffer grammar;       /* translated, or empty */
     tokdraw_sequence *scorer; /* never advanced: it reads the model's own distribution */
     retries *retries;         /* one for each prompt, or NULL */
+    struct search *search;    /* with more than one beam, or NULL */
     choice *choices;          /* prompt by prompt */
     size_t choice_count;
 
@@ -81,6 +92,11 @@ typedef struct job {
     size_t slots_held;
     uint64_t waiting_since;
 } job;
+
+#define JOB_ABILITIES (TOKDRAW_CAN_HEAL | TOKDRAW_CAN_BACKTRACK | TOKDRAW_CAN_SEARCH_BEAMS)
+
+/* With those declared. NULL on failure. */
+tokdraw_params *job_new_params(const char *dialect, tokdraw_error *error);
 
 /* Settings that follow from the kind of request; they combine. */
 enum {
@@ -124,10 +140,15 @@ bool choice_fill_request(choice *one, tokdraw_request *request, tokdraw_error *e
 
 bool choice_add_score(choice *one, tokdraw_logprob scored, const tokdraw_logprob *best,
                       size_t best_count, tokdraw_error *error);
+
+/* Afterwards the sequence may be shorter than it was, by a banned string. */
 bool choice_accept(choice *one, const tokdraw_result *result, const tokdraw_logprob *best,
                    tokdraw_error *error);
 
 /* Ends the attempt before its next token. */
 bool choice_end(choice *one, tokdraw_error *error);
+
+/* Finishes as a copy of a finished beam's sequence or, with NULL, as nothing. */
+bool choice_become(choice *one, const tokdraw_sequence *finished, tokdraw_error *error);
 
 #endif

@@ -65,8 +65,12 @@ static bool start_decoder(language_model *model, const model_spec *spec, tokdraw
                           spec->context, trained);
     model->context = trained < DEFAULT_CONTEXT ? trained : DEFAULT_CONTEXT;
     if (spec->context) model->context = spec->context;
-    model->slots = spec->slots ? spec->slots : 1;
+    model->threads = thread_count(spec);
+    return model_set_slots(model, spec->slots ? spec->slots : 1, error);
+}
 
+bool model_set_slots(language_model *model, size_t slots, tokdraw_error *error) {
+    model->slots = slots;
     struct llama_context_params params = llama_context_default_params();
     /* Room for every slot to be full, so that a decode never finds the cache short. */
     params.n_ctx = (uint32_t)(model->context * model->slots);
@@ -76,8 +80,11 @@ static bool start_decoder(language_model *model, const model_spec *spec, tokdraw
     /* In one cache, any set of slots makes one pass over the weights, and a shared prefix is
      * stored once. */
     params.kv_unified = true;
-    params.n_threads = params.n_threads_batch = thread_count(spec);
+    params.n_threads = params.n_threads_batch = model->threads;
+    llama_free(model->decoder);
+    llama_log.loading = true;
     model->decoder = llama_init_from_model(model->weights, params);
+    llama_log.loading = false;
     if (!model->decoder)
         return FAIL_INPUT(error, "libllama cannot start %zu slots of %zu tokens: %s", model->slots,
                           model->context, llama_log.first_error);

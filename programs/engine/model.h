@@ -32,6 +32,7 @@ typedef struct language_model {
     tokdraw_vocab *vocab;
     size_t vocab_size;
     size_t context, slots;
+    int32_t threads;
     bool lacks_avx2; /* it runs on a CPU that has AVX2, in a libllama built without */
     bool thinks;     /* its chat template mentions <think> */
     struct llama_model *weights;
@@ -42,6 +43,9 @@ typedef struct language_model {
 /* NULL on failure. */
 language_model *model_load(const model_spec *spec, tokdraw_error *error);
 void model_free(language_model *model);
+
+/* Starts again with an empty cache. After a failure the model can only be freed. */
+bool model_set_slots(language_model *model, size_t slots, tokdraw_error *error);
 
 /* How to tokenise; they combine. */
 enum {

@@ -39,7 +39,7 @@ bool options_apply(const cli_args *args, const preset *model_preset, unsigned de
 tokdraw_params *options_params(const cli_args *args, const language_model *model, unsigned defaults,
                                tokdraw_error *error) {
     preset loaded = {0};
-    tokdraw_params *params = tokdraw_params_new(cli_value(args, "dialect"), error);
+    tokdraw_params *params = job_new_params(cli_value(args, "dialect"), error);
     bool ok = params && options_read_model_preset(args, model, &loaded, error) &&
               options_apply(args, &loaded, defaults, params, error);
     preset_free(&loaded);

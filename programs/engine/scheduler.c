@@ -1,7 +1,7 @@
 #include "engine/scheduler.h"
 
 #include "cli/clock.h"
-#include "engine/slots.h"
+#include "engine/search.h"
 #include "formats/fail.h"
 
 #include <llama.h>
@@ -17,7 +17,8 @@ enum { PATIENCE_MILLISECONDS = 20 };
 typedef enum ask_kind {
     ASK_PROMPT_SCORE, /* how likely the prompt's next token is */
     ASK_CONFIDENCE,   /* how likely the model's best token is; the ASK_TOKEN of its row follows */
-    ASK_TOKEN
+    ASK_TOKEN,
+    ASK_BEAM /* only for the row, which its search keeps */
 } ask_kind;
 
 /* Goes with the request and the result of the same index. */
@@ -98,6 +99,13 @@ scheduler_counts scheduler_get_counts(const scheduler *engine) {
     return counts;
 }
 
+static choice *ready_choice(job *work) {
+    if (work->search) return search_waiting_beam(work->search);
+    for (size_t i = 0; i < work->choice_count; i++)
+        if (choice_is_ready(&work->choices[i])) return &work->choices[i];
+    return NULL;
+}
+
 /* A ready choice of the job that holds the fewest slots, and has waited longest. Or NULL. */
 static choice *neediest(const scheduler *engine) {
     choice *found = NULL;
@@ -107,9 +115,8 @@ static choice *neediest(const scheduler *engine) {
                                            ? work->waiting_since > rival->waiting_since
                                            : work->slots_held > rival->slots_held)))
             continue;
-        size_t i = 0;
-        while (i < work->choice_count && !choice_is_ready(&work->choices[i])) i++;
-        if (i < work->choice_count) found = &work->choices[i];
+        choice *ready = ready_choice(work);
+        if (ready) found = ready;
     }
     return found;
 }
@@ -141,8 +148,11 @@ static void share_slots(scheduler *engine) {
         if (resumes) one->state = CHOICE_RUNNING;
         work->failed = !resumes && !choice_start(one, &work->error);
         if (work->failed || one->state != CHOICE_RUNNING) continue;
-        size_t cached = slots_claim(pool, one, !work->options.no_cache)->decoded;
-        if (!resumes) engine->counts.cached_tokens += one->cached_tokens = cached;
+        bool starts = work->search ? choice_info(one).output_count == 0 : !resumes;
+        bool follows_parent = work->search && !starts;
+        size_t cached = slots_claim(pool, one, follows_parent || !work->options.no_cache)->decoded;
+        if (work->search) one = search_first_choice(work->search);
+        if (starts) engine->counts.cached_tokens += one->cached_tokens = cached;
     }
 }
 
@@ -164,6 +174,10 @@ static tokdraw_request *add_ask(scheduler *engine, ask_kind kind, slot *place) {
 }
 
 static void add_token_asks(scheduler *engine, slot *place) {
+    if (place->choice->job->search) {
+        add_ask(engine, ASK_BEAM, place)->sequence = place->choice->sequence;
+        return;
+    }
     if (place->choice->job->options.min_confidence > 0) add_ask(engine, ASK_CONFIDENCE, place);
     tokdraw_request *request = add_ask(engine, ASK_TOKEN, place);
     job *work = place->choice->job;
@@ -173,7 +187,7 @@ static void add_token_asks(scheduler *engine, slot *place) {
 /* Adds as many of the slot's new tokens as the step has room for. */
 static void add_tokens(scheduler *engine, slot *place) {
     llama_batch *batch = &engine->batch;
-    while (!place->choice->is_late && place->decoded < place->count &&
+    while (!place->choice->is_late && !place->choice->has_row && place->decoded < place->count &&
            batch->n_tokens < MODEL_BATCH_TOKENS) {
         bool last = place->decoded + 1 == place->count;
         bool scored = choice_wants_score(place->choice, place->decoded + 1);
@@ -185,7 +199,7 @@ static void add_tokens(scheduler *engine, slot *place) {
         batch->n_seq_id[i] = 1;
         batch->seq_id[i][0] = place->id;
         batch->logits[i] = (int8_t)(scored || drawn);
-        engine->counts.prompt_tokens += place->decoded <= place->choice->prompt->tokens.count;
+        engine->counts.prompt_tokens += place->decoded <= place->choice->prompt_count;
         engine->rows += scored || drawn;
         if (scored) add_ask(engine, ASK_PROMPT_SCORE, place);
         if (drawn) add_token_asks(engine, place);
@@ -252,8 +266,15 @@ static bool fail_row(tokdraw_status status, tokdraw_error *error) {
 }
 
 static bool take_answer(scheduler *engine, const ask *asked, const tokdraw_result *result,
-                        tokdraw_error *error) {
+                        const float *row, tokdraw_error *error) {
     choice *one = asked->choice;
+    if (asked->kind == ASK_BEAM) {
+        if (isnan(row[0])) return fail_row(TOKDRAW_NAN_LOGITS, error);
+        engine->counts.drawn_tokens += one->rank == 0;
+        asked->slot->suspect = false;
+        search_take_row(one, row);
+        return true;
+    }
     if (result->status != TOKDRAW_OK) return fail_row(result->status, error);
     if (asked->kind == ASK_PROMPT_SCORE)
         return choice_add_score(one, asked->query, asked->best, result->top_count, error);
@@ -263,7 +284,10 @@ static bool take_answer(scheduler *engine, const ask *asked, const tokdraw_resul
     engine->counts.drawn_tokens++;
     asked->slot->suspect = false;
     asked->slot->tokens[asked->slot->count++] = result->token;
-    return choice_accept(one, result, asked->best, error);
+    if (!choice_accept(one, result, asked->best, error)) return false;
+    size_t count = one->prompt_count + choice_info(one).output_count;
+    if (count < asked->slot->count) slots_rewind(&engine->pool, asked->slot, count);
+    return true;
 }
 
 /* Attention multiplies the other slots' values by zero, so one slot's NaN spreads through the
@@ -274,12 +298,13 @@ static void take_answers(scheduler *engine, const float *logits) {
     for (size_t i = 0; i < engine->ask_count; i++) {
         const ask *asked = &engine->asks[i];
         job *work = asked->choice->job;
-        bool caught = engine->results[i].status != TOKDRAW_OK &&
-                      isnan(logits[engine->requests[i].row * engine->model->vocab_size]);
+        const float *row = logits + engine->requests[i].row * engine->model->vocab_size;
+        bool caught =
+            (engine->results[i].status != TOKDRAW_OK || asked->kind == ASK_BEAM) && isnan(row[0]);
         if (!engine->isolated && (asked->slot->suspect || caught)) {
             asked->slot->suspect = poisoned = true;
         } else if (!work->failed && asked->choice->state == CHOICE_RUNNING) {
-            work->failed = !take_answer(engine, asked, &engine->results[i], &work->error);
+            work->failed = !take_answer(engine, asked, &engine->results[i], row, &work->error);
         }
     }
     if (poisoned) slots_wipe(&engine->pool);
@@ -302,11 +327,20 @@ static void sample(scheduler *engine) {
 static void release_finished_slots(scheduler *engine) {
     for (size_t i = 0; i < engine->pool.count; i++) {
         slot *place = &engine->pool.slots[i];
-        if (!place->choice || place->choice->job->failed) continue;
+        if (!place->choice || place->choice->job->failed || place->choice->job->search) continue;
         job *work = place->choice->job;
         if (place->choice->state == CHOICE_RUNNING && place->decoded == place->count)
             work->failed = !choice_end(place->choice, &work->error); /* it only scored its prompt */
         if (place->choice->state != CHOICE_RUNNING) slots_release(&engine->pool, place);
+    }
+}
+
+static void advance_searches(scheduler *engine) {
+    for (job *work = engine->jobs; work; work = work->next) {
+        if (!work->search || work->failed) continue;
+        double start = clock_microseconds();
+        work->failed = !search_advance(work->search, engine->context, &engine->pool, &work->error);
+        engine->counts.sample_seconds += seconds_since(start);
     }
 }
 
@@ -321,6 +355,7 @@ void scheduler_step(scheduler *engine) {
     await_masks(engine);
     build_step(engine);
     if (engine->batch.n_tokens > 0 && decode(engine) && engine->ask_count > 0) sample(engine);
+    advance_searches(engine);
     release_finished_slots(engine);
     for (job *work = engine->jobs; work; work = work->next)
         if (is_over(work)) scheduler_remove(engine, work);

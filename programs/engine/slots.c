@@ -2,6 +2,7 @@
 
 #include "formats/fail.h"
 
+#include <assert.h>
 #include <llama.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,29 +67,58 @@ static slot *longest_unused(slot_pool *pool) {
     return oldest;
 }
 
-slot *slots_claim(slot_pool *pool, choice *one, bool reuse_cache) {
-    llama_memory_t cache = llama_get_memory(pool->model->decoder);
+static const token_list *want(slot_pool *pool, const choice *one) {
     tokdraw_sequence_info info = choice_info(one);
     token_list *wanted = &pool->wanted;
-    wanted->count = one->prompt->tokens.count;
-    memcpy(wanted->ids, one->prompt->tokens.ids, wanted->count * sizeof *wanted->ids);
+    wanted->count = info.prompt_count;
+    memcpy(wanted->ids, info.prompt, wanted->count * sizeof *wanted->ids);
     for (size_t i = 0; i < info.output_count; i++) wanted->ids[wanted->count++] = info.output[i];
+    return wanted;
+}
+
+/* A recurrent model cannot go back part of the way, and decodes it all again. */
+static void cut_cache(slot_pool *pool, slot *place, size_t kept) {
+    place->decoded = kept;
+    if (!llama_memory_seq_rm(llama_get_memory(pool->model->decoder), place->id, (llama_pos)kept,
+                             -1))
+        slots_forget(pool, place);
+}
+
+/* With the wanted tokens, of which the first `kept` come from the source's cache. */
+static void fill(slot_pool *pool, slot *place, choice *one, const slot *source, size_t kept) {
+    if (place != source) {
+        slots_forget(pool, place);
+        if (kept > 0)
+            llama_memory_seq_cp(llama_get_memory(pool->model->decoder), source->id, place->id, -1,
+                                -1);
+    }
+    cut_cache(pool, place, kept);
+    place->count = pool->wanted.count;
+    memcpy(place->tokens, pool->wanted.ids, place->count * sizeof *place->tokens);
+    place->choice = one;
+}
+
+void slots_refill(slot_pool *pool, slot *place, choice *one) {
+    const token_list *wanted = want(pool, one);
+    const slot *source = closest(pool, wanted);
+    size_t kept = reusable(source, wanted);
+    fill(pool, place, one, reusable(place, wanted) == kept ? place : source, kept);
+}
+
+void slots_rewind(slot_pool *pool, slot *place, size_t count) {
+    assert(0 < count && count <= place->decoded);
+    place->count = count;
+    cut_cache(pool, place, count - 1);
+}
+
+slot *slots_claim(slot_pool *pool, choice *one, bool reuse_cache) {
+    const token_list *wanted = want(pool, one);
     slot *source = closest(pool, wanted);
     size_t kept = reuse_cache ? reusable(source, wanted) : 0;
 
     /* Taking the source itself would throw away the rest of what it holds, perhaps a long chat. */
     slot *place = !source->choice && 2 * kept >= source->decoded ? source : longest_unused(pool);
-    if (place != source) {
-        slots_forget(pool, place);
-        if (kept > 0) llama_memory_seq_cp(cache, source->id, place->id, -1, -1);
-    }
-    place->decoded = kept;
-    /* A recurrent model cannot go back part of the way. */
-    if (!llama_memory_seq_rm(cache, place->id, (llama_pos)kept, -1)) slots_forget(pool, place);
-
-    memcpy(place->tokens, wanted->ids, wanted->count * sizeof *wanted->ids);
-    place->count = wanted->count;
-    place->choice = one;
+    fill(pool, place, one, source, kept);
     place->claimed = ++pool->clock;
     pool->busy++;
     one->job->slots_held++;

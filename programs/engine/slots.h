@@ -31,6 +31,13 @@ void slots_free(slot_pool *pool);
 slot *slots_claim(slot_pool *pool, choice *one, bool reuse_cache);
 void slots_release(slot_pool *pool, slot *place);
 
+/* Gives a busy slot to another choice of the same job, with as much of it as any slot has cached.
+ */
+void slots_refill(slot_pool *pool, slot *place, choice *one);
+
+/* Keeps the first `count` tokens, and has the last of them decoded again, for its logits. */
+void slots_rewind(slot_pool *pool, slot *place, size_t count);
+
 /* Drops what the slot has in the cache. */
 void slots_forget(slot_pool *pool, slot *place);
 

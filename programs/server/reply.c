@@ -67,9 +67,9 @@ static void start_chat_score(tkd_buffer *json, const choice *one, tokdraw_logpro
     tkd_put(json, "]");
 }
 
-static void write_chat_scores(tkd_buffer *json, const choice *one, size_t first) {
+static void write_chat_scores(tkd_buffer *json, const choice *one, size_t first, size_t end) {
     tkd_json_raw(json, "logprobs", "{\"refusal\": null, \"content\": [");
-    for (size_t i = first; i < one->score_count; i++) {
+    for (size_t i = first; i < end; i++) {
         const tokdraw_logprob *score = choice_score(one, i);
         start_chat_score(json, one, score[0]);
         tkd_json_raw(json, "top_logprobs", "[");
@@ -115,13 +115,29 @@ static size_t length_in_prompt(const choice *one, int32_t token, tkd_span rest) 
 }
 
 static size_t prompt_scores(const choice *one) {
-    return one->job->options.score_prompt ? one->prompt->tokens.count : 0;
+    return one->job->options.score_prompt ? one->prompt_count : 0;
+}
+
+/* The characters at the prompt's end that healing took off, and that the output has yet to repeat
+ * when its token `index` starts. */
+static size_t characters_unhealed(const choice *one, size_t index) {
+    const token_list *tokens = &one->prompt->tokens;
+    tkd_span text = tkd_contents(&one->prompt->text);
+    size_t left = 0;
+    for (size_t i = one->prompt_count; i < tokens->count; i++)
+        left += piece_of(one, tokens->ids[i]).length;
+    for (size_t i = 0; left > 0 && i < index; i++) {
+        size_t length = piece_of(one, choice_score(one, prompt_scores(one) + i)->token).length;
+        left -= length < left ? length : left;
+    }
+    return count_characters(tkd_span_after(text, left < text.length ? text.length - left : 0));
 }
 
 /* Where a scored token starts in the prompt's text and then the output's, in characters. The calls
  * come in order, so each counts only what lies since the last. */
 static size_t text_offset(const choice *one, size_t index, reply_progress *sent) {
     tkd_span rest = tkd_contents(&one->prompt->text);
+    size_t unhealed = 0;
     if (index < prompt_scores(one)) {
         rest = tkd_span_after(rest, sent->offset_bytes);
         rest.length = index ? length_in_prompt(one, one->prompt->tokens.ids[index - 1], rest) : 0;
@@ -133,15 +149,19 @@ static size_t text_offset(const choice *one, size_t index, reply_progress *sent)
         size_t at = tokdraw_sequence_text_offset(one->sequence, index - prompt_scores(one));
         rest = (tkd_span){one->text, at < one->text_length ? at : one->text_length};
         rest = tkd_span_after(rest, sent->offset_bytes);
+        unhealed = characters_unhealed(one, index - prompt_scores(one));
     }
     sent->offset_bytes += rest.length;
-    return sent->offset_characters += count_characters(rest);
+    sent->offset_characters += count_characters(rest);
+    return sent->offset_characters - unhealed;
 }
 
-/* A completion's score waits for its text, which a stop string may be holding back. */
+/* A completion's score waits for its text, which a stop string may be holding back. So does any
+ * that a banned string may take back. */
 static size_t scores_ready(const request *asked, const choice *one) {
     size_t count = one->score_count;
-    while (!asked->chat && one->state != CHOICE_FINISHED && count > prompt_scores(one) &&
+    bool waits = !asked->chat || asked->work.may_take_back;
+    while (waits && one->state != CHOICE_FINISHED && count > prompt_scores(one) &&
            tokdraw_sequence_text_offset(one->sequence, count - 1 - prompt_scores(one)) >=
                one->text_length)
         count--;
@@ -194,11 +214,11 @@ static void write_news(tkd_buffer *json, reply *out, size_t index, bool ended) {
     if (asked->work.top_logprobs < 0) {
         tkd_json_raw(json, "logprobs", "null");
     } else if (asked->chat) {
-        write_chat_scores(json, one, sent->score_count);
+        write_chat_scores(json, one, sent->score_count, scores);
     } else {
         write_completion_scores(json, one, sent, scores);
     }
-    tkd_json_name(json, "finish_reason", !ended ? NULL : one->out_of_tokens ? "length" : "stop");
+    tkd_json_name(json, "finish_reason", ended ? one->finish_reason : NULL);
     tkd_put(json, "}");
     sent->started = true;
     sent->ended = ended;
@@ -232,7 +252,7 @@ static void end_with_usage(tkd_buffer *json, const job *work) {
         const choice *one = &work->choices[i];
         written += one->token_count;
         if (one->rank > 0) continue;
-        read += one->prompt->tokens.count;
+        read += one->prompt_count;
         cached += one->cached_tokens;
     }
     tkd_put(json, "], \"usage\": {");
@@ -248,7 +268,7 @@ size_t reply_prepare_whole(reply *out) {
     const job *work = &out->asked->work;
     size_t held = 0;
     for (size_t i = 0; i < work->choice_count; i++) {
-        if (work->choices[i].state == CHOICE_FINISHED && !out->sent[i].ended)
+        if (work->choices[i].finish_reason && !out->sent[i].ended)
             write_news(&out->sent[i].entry, out, i, true);
         held += out->sent[i].entry.length;
     }
@@ -259,7 +279,7 @@ void reply_whole(reply *out, tkd_buffer *json) {
     start_envelope(json, out);
     for (size_t i = 0; i < out->asked->work.choice_count; i++) {
         tkd_buffer *entry = &out->sent[i].entry;
-        tkd_json_raw(json, NULL, tkd_contents(entry).bytes);
+        if (entry->length) tkd_json_raw(json, NULL, entry->bytes);
         json->out_of_memory |= entry->out_of_memory;
         tkd_buffer_free(entry);
     }
@@ -271,7 +291,7 @@ bool reply_chunk(reply *out, size_t index, tkd_buffer *json) {
     const reply_progress *sent = &out->sent[index];
     bool has_news =
         one->text_length > sent->text_length || scores_ready(out->asked, one) > sent->score_count;
-    if (!has_news && (one->state != CHOICE_FINISHED || sent->ended)) return false;
+    if (!has_news && (!one->finish_reason || sent->ended)) return false;
     start_envelope(json, out);
     /* Some clients drop any text that comes with the finish reason. */
     write_news(json, out, index, !has_news && sent->started);

@@ -1,5 +1,6 @@
 #include "server/request.h"
 
+#include "params/names.h"
 #include "server/prompts.h"
 
 #include <stdio.h>
@@ -12,6 +13,8 @@ enum {
     BYTES_A_GRAMMAR = 1 << 20,  /* as translated. A running one has a limit of its own */
     BYTES_A_SETTINGS_BYTE = 32, /* for the tries of stop strings, choices and banned words */
     BYTES_A_TOKEN = 256,        /* of history, and of the states that a rollback needs */
+    BYTES_A_BACKTRACK = 48,
+    BYTES_A_CANDIDATE = 32, /* for the next beams */
     BYTES_AN_EVENT = 320,
     BYTES_A_SCORE = 160 /* kept, and written as JSON */
 };
@@ -82,10 +85,12 @@ static bool take_grammar(fields *from, grammar_spec *spec) {
     return true;
 }
 
-static bool take_options(fields *from, job_options *options) {
+/* `beams` is the width that vLLM's use_beam_search asks for, or 0. */
+static bool take_options(fields *from, job_options *options, size_t *beams) {
     size_t best_of = 1;
     size_t retry = SIZE_MAX;
     bool use_cache = true;
+    bool use_beams = false;
     options->n = 1;
     if (!fields_take_count(from, "n", 1, JOB_MOST_CHOICES, &options->n) ||
         !fields_take_count(from, "best_of", 1, JOB_MOST_CHOICES, &best_of) ||
@@ -94,12 +99,21 @@ static bool take_options(fields *from, job_options *options) {
         !fields_take_boolean(from, "stop_indent", &options->code.indent) ||
         !fields_take_probability(from, "min_confidence", &options->min_confidence) ||
         !fields_take_boolean(from, "cache_prompt", &use_cache) ||
+        !fields_take_boolean(from, "use_beam_search", &use_beams) ||
         !take_grammar(from, &options->grammar))
         return false;
     options->regenerate = retry != SIZE_MAX;
     options->first_retry = options->regenerate ? retry : 0;
     options->no_cache = !use_cache;
-    return best_of <= options->n || fields_refuse(from, "best_of", "above n is not supported");
+    if (use_beams) *beams = best_of > options->n ? best_of : options->n;
+    return use_beams || best_of <= options->n ||
+           fields_refuse(from, "best_of", "above n needs use_beam_search");
+}
+
+/* vLLM's search never samples, whatever the temperature. */
+static bool use_beam_search(tokdraw_params *params, size_t beams, tokdraw_error *error) {
+    return tokdraw_params_set_integer(params, "num_beams", (int64_t)beams, error) == TOKDRAW_OK &&
+           tokdraw_params_set_integer(params, "do_sample", false, error) == TOKDRAW_OK;
 }
 
 /* Both endpoints' ways to ask for log-probabilities become tokdraw's `top_logprobs`. */
@@ -142,10 +156,11 @@ static bool take_prompts(const server *owner, fields *from, request *out, bool *
     return prompts_take_text(from, suffix, &out->work);
 }
 
-static bool set_defaults(const server *owner, request *out, bool greedy, tokdraw_error *error) {
+static bool set_defaults(const server *owner, request *out, bool greedy, size_t beams,
+                         tokdraw_error *error) {
     job *work = &out->work;
     const char *dialect = owner->args ? cli_value(owner->args, "dialect") : NULL;
-    tokdraw_params *params = work->params = tokdraw_params_new(dialect ? dialect : "openai", error);
+    tokdraw_params *params = work->params = job_new_params(dialect ? dialect : "openai", error);
     if (!params ||
         (!out->chat && tokdraw_params_set_integer(params, "max_tokens", COMPLETION_DEFAULT_TOKENS,
                                                   error) != TOKDRAW_OK) ||
@@ -161,12 +176,59 @@ static bool set_defaults(const server *owner, request *out, bool greedy, tokdraw
                             (greedy ? JOB_GREEDY : 0) | (fresh ? JOB_FRESH : 0) |
                                 (work->options.grammar.kind ? JOB_EXACT : 0),
                             error) &&
-           tokdraw_params_begin_source(params, "the request", error) == TOKDRAW_OK;
+           tokdraw_params_begin_source(params, "the request", error) == TOKDRAW_OK &&
+           (!beams || use_beam_search(params, beams, error));
 }
 
-/* `settings` is the length of their report. `top` is -1 without log-probabilities. */
-static size_t estimate_memory(const request *out, size_t settings, size_t max_tokens, int64_t top) {
+static bool has_word(const tkd_value *params, const char *name, const char *start) {
+    const tkd_value *value = tkd_get(params, name);
+    return value->kind == TKD_STRING && tkd_starts_with(tkd_text_of(value), start);
+}
+
+bool request_is_marked(const tkd_value *params) {
+    return tkd_member(params, "watermark_algorithm") &&
+           !has_word(params, "watermark_algorithm", "none");
+}
+
+/* A client that could tune the operator's watermark could make it show which tokens it favours. As
+ * in vLLM, it may only do without. */
+static bool spare_watermark(fields *from) {
+    for (size_t i = 0; i < from->body.count; i++) {
+        const tkd_name *known = tkd_find_name(tkd_key_at(&from->body, i));
+        if (!known || tkd_member_at(&from->body, i)->kind == TKD_NULL ||
+            !(tkd_starts_with(known->spelling, "watermark_") ||
+              tkd_starts_with(known->spelling, "watermarking_")))
+            continue;
+        error_set(&from->fault->error, TOKDRAW_BAD_PARAMETER,
+                  "%s cannot be set, as this server has a watermark of its own",
+                  tkd_show_label(known->spelling).text);
+        return fields_blame(from, known->spelling);
+    }
+    return true;
+}
+
+static int64_t whole_or(const tkd_value *params, const char *name, int64_t otherwise) {
+    tkd_as_whole(tkd_get(params, name), &otherwise);
+    return otherwise;
+}
+
+/* A row for each beam, and candidates enough for every way in which it can end. */
+static size_t estimate_search(const job *work, const tkd_value *params, size_t beams) {
+    enum { MODEL_END_TOKENS = 16 };
+    size_t ends = MODEL_END_TOKENS + tkd_get(params, "stop_token_ids")->count +
+                  tkd_get(params, "eos_token_id")->count;
+    return beams *
+           (work->model->vocab_size * sizeof(float) + (beams + 2) * ends * BYTES_A_CANDIDATE);
+}
+
+/* `settings` is the length of their report, and `params` is from it. */
+static size_t estimate_memory(const request *out, size_t settings, const tkd_value *params) {
     const job *work = &out->work;
+    size_t max_tokens = (size_t)whole_or(params, "max_tokens", -1);
+    int64_t top = whole_or(params, "top_logprobs", -1);
+    size_t beams = (size_t)whole_or(params, "num_beams", 1);
+    bool may_take_back = tkd_get(params, "banned_strings")->count > 0;
+    size_t longest = 0;
     size_t scores = top < 0 || top > JOB_MOST_TOP_LOGPROBS ? 0 : (size_t)top + 1;
     size_t total = BYTES_A_REQUEST + BYTES_A_SETTINGS_BYTE * settings;
     if (work->options.grammar.kind) total += BYTES_A_GRAMMAR;
@@ -177,22 +239,36 @@ static size_t estimate_memory(const request *out, size_t settings, size_t max_to
         total += work->options.n *
                  ((read + written) * BYTES_A_TOKEN + (out->stream ? written * BYTES_AN_EVENT : 0) +
                   (written + (out->echo ? read : 0)) * scores * BYTES_A_SCORE);
+        if (may_take_back)
+            total += work->options.n * (JOB_TAKE_BACK + JOB_TAKE_BACK_A_TOKEN * written) *
+                     BYTES_A_BACKTRACK;
+        if (read + written > longest) longest = read + written;
     }
+    /* During a step there are the live beams and the finished, and the next of both. */
+    if (beams > 1)
+        total += estimate_search(work, params, beams) + 4 * beams * longest * BYTES_A_TOKEN;
     return total;
 }
 
 /* Before the settings are compiled. Their report has max_tokens, however it was spelled. */
-static bool check_size(const server *owner, fields *from, request *out) {
+static bool check_settings(const server *owner, fields *from, request *out) {
     job *work = &out->work;
     tokdraw_error *error = &from->fault->error;
     const char *text = tokdraw_params_report(work->params, error);
     tkd_value report;
     if (!text) return job_blame_params(work) || fields_blame(from, work->culprit);
     if (!value_parse(tkd_span_of(text), &from->arena, &report, error)) return false;
-    int64_t max_tokens = -1;
-    int64_t top = -1;
-    tkd_as_whole(tkd_get(tkd_get(&report, "params"), "max_tokens"), &max_tokens);
-    tkd_as_whole(tkd_get(tkd_get(&report, "params"), "top_logprobs"), &top);
+    const tkd_value *params = tkd_get(&report, "params");
+    int64_t max_tokens = whole_or(params, "max_tokens", -1);
+    size_t beams = (size_t)whole_or(params, "num_beams", 1);
+    if (beams > work->model->slots)
+        return fields_refuse(
+            from,
+            tkd_get(&from->body, "use_beam_search")->integer ? "use_beam_search" : "num_beams",
+            "asks for %zu beams, but the server has --slots %zu", beams, work->model->slots);
+    if (owner->is_marked && request_is_marked(params) &&
+        whole_or(params, "top_logprobs", -1) >= 0 && has_word(params, "logprobs_mode", "processed"))
+        return fields_refuse(from, "logprobs_mode", "would give away this server's watermark");
     size_t room = SIZE_MAX;
     for (size_t i = 0; i < work->prompt_count; i++)
         if (work->model->context - work->prompts[i].tokens.count < room)
@@ -204,7 +280,7 @@ static bool check_size(const server *owner, fields *from, request *out) {
         tkd_json_name(from->warnings, NULL, warning);
     }
 
-    out->memory = estimate_memory(out, strlen(text), (size_t)max_tokens, top);
+    out->memory = estimate_memory(out, strlen(text), params);
     if (out->memory > owner->memory / 2) {
         from->fault->code = "request_too_large";
         return FAIL(error, TOKDRAW_LIMIT,
@@ -223,12 +299,14 @@ static bool take_all(const server *owner, fields *from, request *out) {
     tokdraw_error *error = &from->fault->error;
     tkd_span model; /* any name gets the one model, and the reply says which that is */
     bool is_infill = false;
+    size_t beams = 0;
     return fields_take_string(from, "model", &model) && fields_take_unsupported(from) &&
-           take_stream(from, out) && take_options(from, &work->options) &&
+           (!owner->is_marked || spare_watermark(from)) && take_stream(from, out) &&
+           take_options(from, &work->options, &beams) &&
            take_prompts(owner, from, out, &is_infill) &&
-           set_defaults(owner, out, is_infill || work->options.regenerate, error) &&
+           set_defaults(owner, out, is_infill || work->options.regenerate, beams, error) &&
            take_logprobs(from, out->chat, work->params) &&
-           fields_take_parameters(from, work->params) && check_size(owner, from, out) &&
+           fields_take_parameters(from, work->params) && check_settings(owner, from, out) &&
            (job_prepare(work, error) || fields_blame(from, work->culprit));
 }
 

@@ -17,4 +17,7 @@ typedef struct request {
 bool request_read(const server *owner, tkd_span body, request *out, problem *fault);
 void request_clear(request *cleared);
 
+/* Whether a report's "params" have a watermark on. */
+bool request_is_marked(const tkd_value *params);
+
 #endif

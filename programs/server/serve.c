@@ -42,9 +42,25 @@ static bool read_options(const cli_args *args, service *run, tokdraw_error *erro
            cli_size(args, "timeout", 1, MOST_TIMEOUT, &run->timeout, error);
 }
 
+/* A report always has a temperature, but one of 1 would ask every beam search to sample. */
+static void write_defaults(const tkd_value *params, tkd_buffer *json) {
+    tkd_put(json, "{");
+    for (size_t i = 0; i < params->count; i++) {
+        const tkd_value *value = tkd_member_at(params, i);
+        char name[64];
+        snprintf(name, sizeof name, "%.*s", (int)tkd_key_at(params, i).length,
+                 tkd_key_at(params, i).bytes);
+        double number = 0;
+        if (strcmp(name, "temperature") != 0 || !tkd_as_number(value, &number) || number != 1)
+            tkd_json_value(json, name, value);
+    }
+    tkd_put(json, "}");
+}
+
 /* As plain parameters, the presets and flags keep their meaning under the requests' dialect. */
 static bool read_defaults(const cli_args *args, server *state, tokdraw_error *error) {
     tokdraw_params *params = options_params(args, state->model, 0, error);
+    if (params) tokdraw_params_declare(params, JOB_ABILITIES | TOKDRAW_CAN_GUARD_KEYS);
     const char *text = params ? tokdraw_params_report(params, error) : NULL;
     state->sampler = text ? tokdraw_sampler_new(params, state->model->vocab, error) : NULL;
     tkd_arena arena;
@@ -55,7 +71,8 @@ static bool read_defaults(const cli_args *args, server *state, tokdraw_error *er
               value_parse(tkd_span_of(text), &arena, &report, error);
     if (ok) {
         cli_warn_all(state->sampler);
-        tkd_json_value(&state->defaults, NULL, tkd_get(&report, "params"));
+        state->is_marked = request_is_marked(tkd_get(&report, "params"));
+        write_defaults(tkd_get(&report, "params"), &state->defaults);
     }
     tkd_arena_release(&arena);
     tokdraw_params_free(params);

@@ -27,6 +27,7 @@ typedef struct server {
     const char *api_key;       /* or NULL */
     const char *cors;          /* origins, separated by commas, or NULL */
     tkd_buffer defaults;       /* a JSON object of parameters, which requests override */
+    bool is_marked;            /* then those hold a watermark's keys, and must reach nobody */
     tokdraw_sampler *sampler;  /* of those alone */
     preset model_preset;
     size_t queue_length;

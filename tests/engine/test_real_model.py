@@ -48,16 +48,22 @@ def test_a_chat_is_the_same_streamed_and_whole(client):
     assert "".join(pieces) == whole.choices[0].message.content != ""
 
 
-def test_log_probabilities_match_transformers(client):
+@pytest.fixture(scope="module")
+def original():
+    """The tokeniser and the model that the file was converted from."""
     import torch
     import transformers
 
     name = gguf.GGUFReader(MODEL).get_field("general.name").contents()
-    prompt = "In 1969, naïve travellers said:\n  “The capital of France is"
-    ids = transformers.AutoTokenizer.from_pretrained(name)(prompt, return_tensors="pt").input_ids
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    with torch.no_grad():
-        expected = model(ids).logits[0].log_softmax(-1)
+    return transformers.AutoTokenizer.from_pretrained(name), model.requires_grad_(False)
+
+
+def test_log_probabilities_match_transformers(client, original):
+    tokenizer, model = original
+    prompt = "In 1969, naïve travellers said:\n  “The capital of France is"
+    ids = tokenizer(prompt, return_tensors="pt").input_ids
+    expected = model(ids).logits[0].log_softmax(-1)
 
     reply = client.completions.create(
         model="any", prompt=prompt, echo=True, logprobs=5, max_tokens=1, temperature=0
@@ -144,3 +150,33 @@ def test_the_client_raises_its_own_errors_and_lists_the_model(client):
     assert raised.value.param == "suffix"
     (model,) = client.models.list()
     assert client.models.retrieve(model.id).id == "test.gguf"
+
+
+def test_beams_match_transformers(client, original):
+    tokenizer, model = original
+    prompt = tokenizer("The capital of France is", return_tensors="pt")
+    rows = model.generate(**prompt, num_beams=3, num_return_sequences=3, max_new_tokens=6)
+    expected = tokenizer.batch_decode(
+        rows[:, prompt.input_ids.shape[1] :], skip_special_tokens=True
+    )
+
+    asked = {"model": "any", "prompt": "The capital of France is", "max_tokens": 6, "n": 3}
+    reply = client.completions.create(**asked, extra_body={"use_beam_search": True})
+    assert [choice.text for choice in reply.choices] == expected
+
+
+def test_healing_finishes_a_word(client):
+    asked = {"model": "any", "prompt": "The capital of France is Par", "max_tokens": 1}
+    asked |= {"temperature": 0, "logprobs": 0, "extra_body": {"token_healing": True}}
+    (choice,) = client.completions.create(**asked).choices
+    assert (choice.text, choice.logprobs.tokens) == ("is", [" Paris"])
+
+
+def test_a_banned_phrase_is_never_streamed(client):
+    asked = {"model": "any", "prompt": "one, two, three,", "max_tokens": 6, "temperature": 0}
+    assert "four, five" in client.completions.create(**asked).choices[0].text
+    banned = {"banned_strings": ["Four, Five"]}
+    chunks = client.completions.create(**asked, stream=True, extra_body=banned)
+    text = "".join(chunk.choices[0].text for chunk in chunks)
+    assert text and not text.startswith(" four")
+    assert "four, five" not in text

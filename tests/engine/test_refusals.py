@@ -34,7 +34,7 @@ def chat(**more):
         (text(n=129), "n", "1 to 128"),
         (text(n=1.5), "n", "whole number"),
         ({"prompt": ["a", "b"], "n": 65}, "n", "128"),
-        (text(best_of=2), "best_of", "not supported"),
+        (text(best_of=2), "best_of", "needs use_beam_search"),
         (text(model=5), "model", "string"),
         (text(stream="yes"), "stream", "true or false"),
         (text(stream_options={"include_usages": True}), "stream_options", "usages"),
