@@ -86,6 +86,7 @@ static int run(const cli_args *args) {
 static const cli_option options[] = {
     {"vocab-size", "N", "The size of the vocabulary that the ids were drawn from.", 0},
     {"model", "GGUF", "FILE is text, for this model's tokenizer.", 'm'},
+    {"threads", "N", "Threads for the model. Default: one for each CPU, up to 8.", 0},
     {"json", NULL, "Write the result as JSON.", 0},
     {0}};
 

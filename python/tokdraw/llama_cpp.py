@@ -22,6 +22,7 @@ __all__ = ["enable"]
 _Row: TypeAlias = npt.NDArray[np.float32]
 _Processor = Callable[[Any, _Row], Any]
 
+_GUARDS_KEYS = 8  # TOKDRAW_CAN_GUARD_KEYS: the report only carries the settings to each call
 _ORDER = ["top_n_sigma", "top_k", "typical_p", "top_p", "min_p", "xtc", "temperature"]
 # Each call gives these a value, a default at least.
 _CALLS_OWN = {
@@ -43,7 +44,9 @@ def enable(
     """
     if not hasattr(llm, "_init_sampler"):
         raise TypeError(f"enable needs a Llama of llama-cpp-python 0.3, not {type(llm).__name__}")
-    report = Params(preset=preset, dialect=dialect, **settings).report()
+    params = Params(preset=preset, dialect=dialect, **settings)
+    params._declare(_GUARDS_KEYS)
+    report = params.report()
     for warning in report["warnings"]:
         if warning.split()[0] not in _MODIFIERS:
             warnings.warn(warning, SettingsWarning, stacklevel=2)

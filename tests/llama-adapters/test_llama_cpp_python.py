@@ -96,3 +96,10 @@ def test_mistakes_show_when_it_is_enabled(llm):
         enable(llm, suppress_tokens=[1000])
     with pytest.raises(TypeError, match="needs a Llama"):
         enable("model.gguf")
+
+
+def test_a_watermarks_key_reaches_each_call(llm):
+    enable(llm, watermark_key=42)
+    draws = llm.generate(list(b"abc"), temp=4, top_k=0, top_p=1, min_p=0)
+    tokens = [next(draws) for _ in range(60)]
+    assert tokdraw.Sampler(tokdraw.Vocab(1000), watermark_key=42).detect(tokens).p_value < 1e-6
