@@ -1,13 +1,12 @@
-"""How often the loop stop fires: on greedy GPT-2, which loops, and on this repository's own text."""
+"""How often the loop stop fires: on greedy GPT-2, which loops, and on this repository's text."""
 
 import subprocess
 from pathlib import Path
 from typing import Any
 
+import tokdraw
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
-
-import tokdraw
 
 ROOT = Path(__file__).resolve().parents[1]
 MODEL = "openai-community/gpt2"
@@ -45,7 +44,9 @@ def main() -> None:
     tokenizer.pad_token = tokenizer.eos_token
     loops = greedy_outputs(tokenizer)
     clean = [passages(tokenizer, "src/*.[ch]", "python/*.py"), passages(tokenizer, "*.md")]
-    print(f"| `min_span` | of {len(loops)} greedy outputs | median tokens before the stop |", end="")
+    print(
+        f"| `min_span` | of {len(loops)} greedy outputs | median tokens before the stop |", end=""
+    )
     print(f" of {len(clean[0]):,} in source | of {len(clean[1])} in docs |\n|--:|--:|--:|--:|--:|")
     for span in (0, 30, 100):
         detection = {"max_pattern_size": 50, "min_count": 3, "min_span": span}

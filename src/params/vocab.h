@@ -55,7 +55,7 @@ struct tokdraw_vocab {
     /* Token i is bytes[offsets[i]] up to bytes[offsets[i + 1]]. Both are NULL without texts. */
     char *bytes;
     size_t *offsets;
-    uint64_t fingerprint; /* of all but the end ids; saved sequences hold it */
+    uint64_t fingerprint;              /* of all but the end ids; saved sequences hold it */
     _Atomic(tkd_vocab_entry *) sorted; /* made when it is first asked for */
 };
 

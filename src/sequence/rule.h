@@ -65,9 +65,9 @@ TKD_RULES(TKD_DECLARE_RULE)
 extern const tkd_rule_ops *const tkd_rules[TKD_RULE_COUNT];
 
 /* Runs the next statement for each rule of a set. */
-#define TKD_FOR_EACH_RULE(rule, rules)                                                           \
-    for (uint32_t rest = (rules), rule;                                                \
-         rest && (rule = (uint32_t)__builtin_ctz(rest), 1); rest &= rest - 1)
+#define TKD_FOR_EACH_RULE(rule, rules)                                                             \
+    for (uint32_t rest = (rules), (rule); rest && ((rule) = (uint32_t)__builtin_ctz(rest), 1);     \
+         rest &= rest - 1)
 
 static inline tkd_rule_view tkd_view_of(const tokdraw_sequence *sequence, tkd_rule rule) {
     const tokdraw_sampler *sampler = sequence->sampler;

@@ -66,7 +66,11 @@ size_t tokdraw_sequence_save(const tokdraw_sequence *sequence, void *bytes, size
                                           sequence->prompt_count,
                                           sequence->count,
                                           sequence->stop_start,
-                                          sequence->choices_start, sequence->phrases_start, sequence->healing.was_asked, (uint64_t)sequence->healing.token, sequence->healing.length,
+                                          sequence->choices_start,
+                                          sequence->phrases_start,
+                                          sequence->healing.was_asked,
+                                          (uint64_t)sequence->healing.token,
+                                          sequence->healing.length,
                                           sequence->adaptive_count,
                                           sequence->backtrack_count};
     size_t size = (size_t)saved_size(header);
@@ -125,14 +129,18 @@ static tokdraw_status read_saved_header(const tokdraw_sampler *sampler, const un
     uint64_t count = header[SAVED_AT_COUNT], prompt_count = header[SAVED_AT_PROMPT_COUNT];
     uint64_t most_adaptive =
         sampler->settings.plan.draw == TKD_DRAW_PLAIN ? 0 : count - prompt_count;
-    bool agrees = count <= TKD_MAX_HISTORY && prompt_count <= count &&
-                  header[SAVED_AT_STOP_START] <= count && header[SAVED_AT_CHOICES_START] <= count &&
-                  header[SAVED_AT_ADAPTIVE_COUNT] <= most_adaptive &&
-                  header[SAVED_AT_BACKTRACK_COUNT] <= UINT32_MAX && header[SAVED_AT_PHRASES_START] <= count &&
-                  header[SAVED_AT_HEALING_WAS_ASKED] <= 1 && header[SAVED_AT_HEALING_TOKEN] < (uint64_t)sampler->vocab->size &&
-                  header[SAVED_AT_HEALING_LENGTH] <= tkd_token_text(sampler->vocab, (int32_t)header[SAVED_AT_HEALING_TOKEN]).length * header[SAVED_AT_HEALING_WAS_ASKED] &&
-                  header[SAVED_AT_SEED_FROM_SYSTEM] <= 1 &&
-                  header[SAVED_AT_CHOICE_INDEX] <= UINT32_MAX && saved_size(header) == length;
+    bool agrees =
+        count <= TKD_MAX_HISTORY && prompt_count <= count && header[SAVED_AT_STOP_START] <= count &&
+        header[SAVED_AT_CHOICES_START] <= count &&
+        header[SAVED_AT_ADAPTIVE_COUNT] <= most_adaptive &&
+        header[SAVED_AT_BACKTRACK_COUNT] <= UINT32_MAX && header[SAVED_AT_PHRASES_START] <= count &&
+        header[SAVED_AT_HEALING_WAS_ASKED] <= 1 &&
+        header[SAVED_AT_HEALING_TOKEN] < (uint64_t)sampler->vocab->size &&
+        header[SAVED_AT_HEALING_LENGTH] <=
+            tkd_token_text(sampler->vocab, (int32_t)header[SAVED_AT_HEALING_TOKEN]).length *
+                header[SAVED_AT_HEALING_WAS_ASKED] &&
+        header[SAVED_AT_SEED_FROM_SYSTEM] <= 1 && header[SAVED_AT_CHOICE_INDEX] <= UINT32_MAX &&
+        saved_size(header) == length;
     return agrees ? TOKDRAW_OK : FAIL_DAMAGED(error, "its header contradicts itself");
 }
 
@@ -159,7 +167,9 @@ static tokdraw_status replay_tokens(tokdraw_sequence *sequence, const uint64_t h
     sequence->choices_start = tkd_smaller((size_t)header[SAVED_AT_CHOICES_START], end - stopped);
     sequence->phrases_start = tkd_smaller((size_t)header[SAVED_AT_PHRASES_START], end - stopped);
     size_t healed = (size_t)header[SAVED_AT_HEALING_LENGTH];
-    sequence->healing = (tkd_healing){header[SAVED_AT_HEALING_WAS_ASKED], (int32_t)header[SAVED_AT_HEALING_TOKEN], healed, .left = healed};
+    sequence->healing =
+        (tkd_healing){header[SAVED_AT_HEALING_WAS_ASKED], (int32_t)header[SAVED_AT_HEALING_TOKEN],
+                      healed, .left = healed};
     tkd_history_push(sequence, tokens + prompt_count, count, false);
     tkd_reopen(sequence);
 
@@ -175,15 +185,18 @@ static tokdraw_status replay_tokens(tokdraw_sequence *sequence, const uint64_t h
                : FAIL_DAMAGED(error, "its tokens do not finish it so");
 }
 
-static tokdraw_status read_backtracks(tokdraw_sequence *sequence, size_t count, const unsigned char **next, tokdraw_error *error) {
-    if (!TKD_RESERVE(sequence->backtracks, sequence->backtrack_capacity, count)) return TKD_FAIL_MEMORY(error);
+static tokdraw_status read_backtracks(tokdraw_sequence *sequence, size_t count,
+                                      const unsigned char **next, tokdraw_error *error) {
+    if (!TKD_RESERVE(sequence->backtracks, sequence->backtrack_capacity, count))
+        return TKD_FAIL_MEMORY(error);
     for (size_t i = 0; i < count; i++) {
         tkd_backtrack *made = &sequence->backtracks[sequence->backtrack_count++];
         made->start = (uint32_t)take_little_endian(next, 4);
         made->nth = (uint32_t)take_little_endian(next, 4);
         made->banned = (int32_t)take_little_endian(next, 4);
         made->history_hash = take_little_endian(next, 8);
-        bool ascends = i ? made->start >= made[-1].start && made->nth > made[-1].nth : made->nth > 0;
+        bool ascends =
+            i ? made->start >= made[-1].start && made->nth > made[-1].nth : made->nth > 0;
         if (!ascends || made->banned < -1 || made->banned >= sequence->sampler->vocab->size) {
             return FAIL_DAMAGED(error, "a backtrack is impossible");
         }
@@ -191,14 +204,17 @@ static tokdraw_status read_backtracks(tokdraw_sequence *sequence, size_t count, 
     return TOKDRAW_OK;
 }
 
-static tokdraw_status read_adaptive_states(tokdraw_sequence *sequence, size_t count, const unsigned char **next, tokdraw_error *error) {
-    if (!TKD_RESERVE(sequence->earlier_adaptive, sequence->adaptive_capacity, count)) return TKD_FAIL_MEMORY(error);
+static tokdraw_status read_adaptive_states(tokdraw_sequence *sequence, size_t count,
+                                           const unsigned char **next, tokdraw_error *error) {
+    if (!TKD_RESERVE(sequence->earlier_adaptive, sequence->adaptive_capacity, count))
+        return TKD_FAIL_MEMORY(error);
     sequence->adaptive_count = count;
     for (size_t i = 0; i <= count; i++) {
         double *state = i < count ? sequence->earlier_adaptive[i] : sequence->adaptive;
         state[0] = tkd_bits_double(take_little_endian(next, 8));
         state[1] = tkd_bits_double(take_little_endian(next, 8));
-        if (tkd_adaptive_fault(sequence, state)) return FAIL_DAMAGED(error, "an adaptive state is impossible");
+        if (tkd_adaptive_fault(sequence, state))
+            return FAIL_DAMAGED(error, "an adaptive state is impossible");
     }
     return TOKDRAW_OK;
 }
@@ -220,11 +236,15 @@ tokdraw_sequence *tokdraw_sequence_restore(const tokdraw_sampler *sampler, const
     for (size_t i = 0; tokens && i < count; i++) tokens[i] = (int32_t)take_little_endian(&next, 4);
     tkd_float_mode host = tkd_float_mode_enter();
     tokdraw_status status = tokens ? TOKDRAW_OK : TKD_FAIL_MEMORY(error);
-    tokdraw_sequence_set_seed(sequence, header[SAVED_AT_SEED], (uint32_t)header[SAVED_AT_CHOICE_INDEX]);
+    tokdraw_sequence_set_seed(sequence, header[SAVED_AT_SEED],
+                              (uint32_t)header[SAVED_AT_CHOICE_INDEX]);
     sequence->seed_from_system = header[SAVED_AT_SEED_FROM_SYSTEM];
-    if (!status) status = read_backtracks(sequence, (size_t)header[SAVED_AT_BACKTRACK_COUNT], &next, error);
+    if (!status)
+        status = read_backtracks(sequence, (size_t)header[SAVED_AT_BACKTRACK_COUNT], &next, error);
     if (!status) status = replay_tokens(sequence, header, tokens, error);
-    if (!status) status = read_adaptive_states(sequence, (size_t)header[SAVED_AT_ADAPTIVE_COUNT], &next, error);
+    if (!status)
+        status =
+            read_adaptive_states(sequence, (size_t)header[SAVED_AT_ADAPTIVE_COUNT], &next, error);
     tkd_float_mode_leave(host);
     free(tokens);
     if (!status) return sequence;

@@ -33,7 +33,8 @@ typedef struct tkd_finish {
     tokdraw_finish_reason reason;
     int32_t stop_token;
     const tkd_span *stop_string;
-    size_t take_back, cut; /* the tokens of a banned string, and the bytes that a finish leaves off */
+    size_t take_back,
+        cut; /* the tokens of a banned string, and the bytes that a finish leaves off */
 } tkd_finish;
 
 /* From `start` tokens of history on, the noise is that of the sequence's nth backtrack. */
@@ -48,8 +49,9 @@ typedef struct tkd_healing {
     bool was_asked;
     int32_t token; /* whose text begins with them */
     size_t length;
-    size_t left;                    /* that the output lacks so far */
-    size_t token_count, last_bytes; /* that have repeated them, and how many the last of those did */
+    size_t left; /* that the output lacks so far */
+    size_t token_count,
+        last_bytes; /* that have repeated them, and how many the last of those did */
 } tkd_healing;
 
 struct tokdraw_sequence {
@@ -64,7 +66,7 @@ struct tokdraw_sequence {
     size_t count, prompt_count, capacity;
     size_t placeholder_end; /* the position after the last prompt id outside the vocabulary */
     size_t stop_start, choices_start, phrases_start; /* where another sampler last changed these */
-    uint64_t token_hash;              /* a sum over the positions */
+    uint64_t token_hash;                             /* a sum over the positions */
 
     double adaptive[2];
     /* As it was before each of the last tokens; empty under a plain draw. */
@@ -144,8 +146,8 @@ tkd_span tkd_text_append(tokdraw_sequence *sequence);
  * that is not whole waits, or at a finish becomes U+FFFD. */
 void tkd_text_release(tokdraw_sequence *sequence, size_t kept, size_t unsure);
 
-/* After a rollback, cuts the text back to a position or before it. The caller appends the tokens from
- * there again. */
+/* After a rollback, cuts the text back to a position or before it. The caller appends the tokens
+ * from there again. */
 void tkd_text_rewind(tokdraw_sequence *sequence, size_t position);
 
 bool tkd_text_ends_mid_character(const tokdraw_sequence *sequence);

@@ -26,7 +26,8 @@ static void finish_with(tokdraw_sequence *sequence, tokdraw_finish_reason reason
 }
 
 void tokdraw_finish(tokdraw_sequence *sequence) {
-    if (!sequence->finish.reason) finish_with(sequence, TOKDRAW_FINISH_CALLER, sequence->finish.cut);
+    if (!sequence->finish.reason)
+        finish_with(sequence, TOKDRAW_FINISH_CALLER, sequence->finish.cut);
 }
 
 /* Where the search for stop strings stands after the tokens before `end`. */
@@ -35,7 +36,8 @@ static uint32_t stop_node_at(const tokdraw_sequence *sequence, size_t end) {
     size_t position = tkd_position_before(sequence, end, tkd_trie_depth(stop));
     uint32_t node = TKD_ROOT;
     for (position = tkd_larger(position, sequence->stop_start); position < end; position++) {
-        (void)tkd_trie_scan(stop, &node, tkd_shown_bytes(sequence, position - sequence->prompt_count));
+        (void)tkd_trie_scan(stop, &node,
+                            tkd_shown_bytes(sequence, position - sequence->prompt_count));
     }
     return node;
 }
@@ -44,9 +46,11 @@ static uint32_t stop_node_at(const tokdraw_sequence *sequence, size_t end) {
 static void release_up_to(tokdraw_sequence *sequence, size_t end) {
     const tokdraw_sampler *sampler = sequence->sampler;
     size_t unsure = 0, at_stake = 0;
-    for (size_t i = end; i < sequence->count; i++) unsure += tkd_shown_bytes(sequence, i - sequence->prompt_count).length;
+    for (size_t i = end; i < sequence->count; i++)
+        unsure += tkd_shown_bytes(sequence, i - sequence->prompt_count).length;
     if (sampler->stop.nodes && !sampler->settings.include_stop_str_in_output) {
-        uint32_t node = end == sequence->count ? sequence->text.stop_node : stop_node_at(sequence, end);
+        uint32_t node =
+            end == sequence->count ? sequence->text.stop_node : stop_node_at(sequence, end);
         at_stake = sampler->stop.nodes[node].open_depth;
     }
     tkd_text_release(sequence, unsure + at_stake, unsure);

@@ -13,7 +13,8 @@ tkd_span tkd_output_bytes(const tokdraw_sequence *sequence, size_t position) {
     const tkd_healing *healing = &sequence->healing;
     int32_t token = sequence->tokens[position];
     size_t nth = position - sequence->prompt_count + 1;
-    if (nth < healing->token_count || tkd_token_is_hidden(sequence->sampler, token)) return (tkd_span){"", 0};
+    if (nth < healing->token_count || tkd_token_is_hidden(sequence->sampler, token))
+        return (tkd_span){"", 0};
     return tkd_span_after(tkd_token_text(sequence->sampler->vocab, token),
                           nth == healing->token_count ? healing->last_bytes : 0);
 }
@@ -133,8 +134,7 @@ void tkd_text_release(tokdraw_sequence *sequence, size_t kept, size_t unsure) {
              * is however the text ends. */
             char bytes[4];
             size_t free_bytes = text->held - kept;
-            tkd_character unit =
-                read_at_cursor(sequence, token, text->held - unsure, bytes);
+            tkd_character unit = read_at_cursor(sequence, token, text->held - unsure, bytes);
             if (!at_finish && (unit.kind == TKD_UTF8_INCOMPLETE || unit.length > free_bytes))
                 return;
 

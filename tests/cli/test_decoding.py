@@ -56,6 +56,8 @@ class Decoding(ProgramTest):
 
     def test_explain_shows_a_bad_word(self):
         words = ["--bad-words", "e", "--json"]
-        shown = json.loads(self.succeeds("explain", ROOT / "data/gpt2.safetensors", "--row", 0, *words))
+        shown = json.loads(
+            self.succeeds("explain", ROOT / "data/gpt2.safetensors", "--row", 0, *words)
+        )
         step = next(step for step in shown["steps"] if step["name"] == "bad_words_text")
         self.assertGreater(step["changed"], 0)

@@ -23,7 +23,7 @@ class Readme(unittest.TestCase):
         for line in lines:
             command = line.replace("build/tokdraw", '"$0"')
             output = subprocess.check_output(["sh", "-c", command, PROGRAM], cwd=ROOT, text=True)
-            self.assertRegex(output, "drew|Drawn")
+            self.assertIn(blocks("text")[0], output)
 
     def test_every_link_has_a_target_and_every_page_a_link(self):
         pages = sorted((ROOT / "docs").glob("*.md"))

@@ -174,10 +174,11 @@ TEST(a_refusal_names_the_parameter_the_value_and_what_is_allowed) {
 
 TEST(null_empty_and_off_values_are_accepted) {
     tokdraw_params *params = params_of(
-        NULL, "{'temperature': null, 'top_k': '', 'top_p': 'None', 'stop': [''], 'choices': [], "
-              "'logit_bias': {}, 'order': [], 'logprobs': false, 'tfs_z': '1.0', 'num_beam_groups': 1, "
-              "'grammar': '', 'json_schema': {}, 'repetition_detection': false, 'n': null, "
-              "'response_format': {'type': 'text'}}");
+        NULL,
+        "{'temperature': null, 'top_k': '', 'top_p': 'None', 'stop': [''], 'choices': [], "
+        "'logit_bias': {}, 'order': [], 'logprobs': false, 'tfs_z': '1.0', 'num_beam_groups': 1, "
+        "'grammar': '', 'json_schema': {}, 'repetition_detection': false, 'n': null, "
+        "'response_format': {'type': 'text'}}");
     expect_meaning(params, "", "");
     assert_string_equal(reported(params, "settings"), "[]");
     tokdraw_params_free(params);

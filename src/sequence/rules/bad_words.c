@@ -1,7 +1,7 @@
 /* `bad_words`: bans each token that would complete one in the output's bytes, however it is split.
- * Such a token holds a whole word, or begins with the rest of one that the output ends in. The first
- * kind is a constant mask, and the second a few runs of the sorted vocabulary, so a step's cost does
- * not follow the number of words. */
+ * Such a token holds a whole word, or begins with the rest of one that the output ends in. The
+ * first kind is a constant mask, and the second a few runs of the sorted vocabulary, so a step's
+ * cost does not follow the number of words. */
 #include "sequence/rule.h"
 
 typedef struct completion_list {
@@ -15,9 +15,12 @@ typedef struct bad_words_table {
     const completion_list **completions; /* for each node */
 } bad_words_table;
 
-static bool has_bad_words(const tkd_settings *settings) { return tkd_is_on(settings, TKD_BAD_WORDS); }
+static bool has_bad_words(const tkd_settings *settings) {
+    return tkd_is_on(settings, TKD_BAD_WORDS);
+}
 
-static bool list_completions(tokdraw_sampler *sampler, bad_words_table *table, tkd_vocab_range all) {
+static bool list_completions(tokdraw_sampler *sampler, bad_words_table *table,
+                             tkd_vocab_range all) {
     const tkd_trie *words = &table->words;
     size_t size = words->node_count * sizeof(completion_list *);
     if (!(table->completions = tkd_arena_array(&sampler->arena, size, 1))) return false;
@@ -40,7 +43,8 @@ static bool build_bad_words(tokdraw_sampler *sampler, void *own) {
     bad_words_table *table = own;
     tkd_vocab_range all;
     if (!tkd_sorted_vocab(sampler->vocab, &all) || !(table->harmless = tkd_new_mask(sampler)) ||
-        !tkd_trie_of_strings(&table->words, &sampler->arena, sampler->settings.bad_words, SIZE_MAX)) {
+        !tkd_trie_of_strings(&table->words, &sampler->arena, sampler->settings.bad_words,
+                             SIZE_MAX)) {
         return false;
     }
     for (int32_t token = 0; token < sampler->vocab->size; token++) {
@@ -86,5 +90,7 @@ static bool allows_after_bad_words(tkd_rule_view view, tkd_span text) {
 }
 
 const tkd_rule_ops tkd_bad_words_rule = {
-    "bad_words_text", has_bad_words, sizeof(bad_words_table), sizeof(uint32_t), build_bad_words,
-    .follow = follow_bad_words, .write = write_bad_words, .allows = allows_after_bad_words};
+    "bad_words_text",         has_bad_words,
+    sizeof(bad_words_table),  sizeof(uint32_t),
+    build_bad_words,          .follow = follow_bad_words,
+    .write = write_bad_words, .allows = allows_after_bad_words};

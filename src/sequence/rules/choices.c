@@ -186,7 +186,8 @@ static void follow_choices(tkd_rule_view view, size_t known) {
         state->picked =
             is_choice(table, state->node) && tkd_id_set_has(view.settings->end_ids, token);
         if (state->picked) continue;
-        state->node = tkd_trie_descend(&table->strings, state->node, tkd_output_bytes(view.sequence, known));
+        state->node =
+            tkd_trie_descend(&table->strings, state->node, tkd_output_bytes(view.sequence, known));
     }
 }
 
@@ -213,7 +214,8 @@ static bool allows_in_choice(tkd_rule_view view, tkd_span text) {
     const choices_table *table = view.table;
     const choices_state *state = view.state;
     uint32_t node = tkd_trie_descend(&table->strings, state->node, text);
-    return state->start == SIZE_MAX || is_choice(table, node) || (node != TKD_NO_NODE && table->continues[node]);
+    return state->start == SIZE_MAX || is_choice(table, node) ||
+           (node != TKD_NO_NODE && table->continues[node]);
 }
 
 static tkd_ending end_at_choice(tkd_rule_view view) {
@@ -225,4 +227,4 @@ static tkd_ending end_at_choice(tkd_rule_view view) {
 
 const tkd_rule_ops tkd_choices_rule = {
     "choices",         has_choices,    sizeof(choices_table), sizeof(choices_state), build_choices,
-    object_to_choices, follow_choices, write_choices,         allows_in_choice, end_at_choice};
+    object_to_choices, follow_choices, write_choices,         allows_in_choice,      end_at_choice};

@@ -5,7 +5,8 @@
 static bool has_healing(const tkd_settings *settings) { return settings->token_healing; }
 
 static bool can_heal_with(const tokdraw_sampler *sampler, int32_t token) {
-    return tkd_token_adds_text(sampler, token) && !tkd_id_set_has(sampler->vocab->special_ids, token);
+    return tkd_token_adds_text(sampler, token) &&
+           !tkd_id_set_has(sampler->vocab->special_ids, token);
 }
 
 /* The bytes that the output has yet to repeat. */
@@ -27,18 +28,23 @@ static int32_t longer_token(const tokdraw_sequence *sequence, tkd_vocab_range to
     }
     for (size_t i = 0; i < tokens.count; i++) {
         tkd_vocab_entry entry = tokens.entries[i];
-        if (entry.length > *length && can_heal_with(sequence->sampler, entry.token)) return entry.token;
+        if (entry.length > *length && can_heal_with(sequence->sampler, entry.token))
+            return entry.token;
     }
     return -1;
 }
 
-tokdraw_status tokdraw_sequence_heal(tokdraw_sequence *sequence, size_t *removed, tokdraw_error *error) {
-    if (!sequence || !removed) return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "the sequence or `removed` is NULL");
+tokdraw_status tokdraw_sequence_heal(tokdraw_sequence *sequence, size_t *removed,
+                                     tokdraw_error *error) {
+    if (!sequence || !removed)
+        return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "the sequence or `removed` is NULL");
     if (tkd_output_count(sequence) > 0) {
-        return TKD_FAIL(error, TOKDRAW_BAD_INPUT, "a prompt cannot be healed once a token has been accepted");
+        return TKD_FAIL(error, TOKDRAW_BAD_INPUT,
+                        "a prompt cannot be healed once a token has been accepted");
     }
     *removed = 0;
-    if (!sequence->sampler->settings.token_healing || sequence->healing.was_asked) return TOKDRAW_OK;
+    if (!sequence->sampler->settings.token_healing || sequence->healing.was_asked)
+        return TOKDRAW_OK;
     tkd_vocab_range all;
     if (!tkd_sorted_vocab(sequence->sampler->vocab, &all)) return TKD_FAIL_MEMORY(error);
 
@@ -72,24 +78,27 @@ void tkd_follow_healing(tokdraw_sequence *sequence, size_t known) {
 }
 
 /* The other rules on text see only what a token adds after the healed bytes. */
-static bool may_follow_healing(const tokdraw_sequence *sequence, tkd_vocab_entry entry, size_t healed) {
+static bool may_follow_healing(const tokdraw_sequence *sequence, tkd_vocab_entry entry,
+                               size_t healed) {
     if (!can_heal_with(sequence->sampler, entry.token)) return false;
     tkd_span added = {entry.bytes + healed, entry.length - healed};
     TKD_FOR_EACH_RULE(rule, sequence->sampler->rules_on) {
-        if (tkd_rules[rule]->allows && !tkd_rules[rule]->allows(tkd_view_of(sequence, rule), added)) return false;
+        if (tkd_rules[rule]->allows && !tkd_rules[rule]->allows(tkd_view_of(sequence, rule), added))
+            return false;
     }
     return true;
 }
 
 /* Whether a token can come next when `bytes` are left: one that covers them all, or a first part of
  * them after which another can. With a mask, allows each. `can_go_on` is by the bytes left. */
-static bool find_healing_tokens(const tokdraw_sequence *sequence, tkd_vocab_range tokens, tkd_span bytes,
-                                const uint32_t *can_go_on, uint32_t *mask) {
+static bool find_healing_tokens(const tokdraw_sequence *sequence, tkd_vocab_range tokens,
+                                tkd_span bytes, const uint32_t *can_go_on, uint32_t *mask) {
     bool found = false;
     for (size_t length = 1; length <= bytes.length; length++) {
         tokens = tkd_tokens_beginning(tokens, (tkd_span){bytes.bytes + length - 1, 1});
         bool covers = length == bytes.length;
-        for (size_t i = 0; i < tokens.count && (covers || tokens.entries[i].length == length); i++) {
+        for (size_t i = 0; i < tokens.count && (covers || tokens.entries[i].length == length);
+             i++) {
             if (!(covers || can_go_on[bytes.length - length])) break;
             if (!may_follow_healing(sequence, tokens.entries[i], length)) continue;
             if (!mask) return true;
@@ -111,8 +120,9 @@ static bool write_healing(tkd_rule_view view, tkd_step_writer *writer) {
         return false;
     }
     for (size_t left = 1; left <= bytes.length; left++) {
-        scratch->work[left] = find_healing_tokens(view.sequence, all, tkd_span_after(bytes, bytes.length - left),
-                                                  scratch->work, left == bytes.length ? mask : NULL);
+        scratch->work[left] =
+            find_healing_tokens(view.sequence, all, tkd_span_after(bytes, bytes.length - left),
+                                scratch->work, left == bytes.length ? mask : NULL);
     }
     return true;
 }

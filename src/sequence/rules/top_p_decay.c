@@ -1,7 +1,10 @@
 /* Top-p decay: the share falls with each token, until a reset token restores it. */
+#include "rules/penalty.h"
 #include "sequence/rule.h"
 
-static bool has_top_p_decay(const tkd_settings *settings) { return tkd_is_on(settings, TKD_TOP_P_DECAY); }
+static bool has_top_p_decay(const tkd_settings *settings) {
+    return tkd_is_on(settings, TKD_TOP_P_DECAY);
+}
 
 /* The state is the position after the latest reset token. */
 static void follow_resets(tkd_rule_view view, size_t known) {
@@ -18,8 +21,8 @@ static bool write_decayed_plan(tkd_rule_view view, tkd_step_writer *writer) {
     size_t since = tkd_larger(*(const size_t *)view.state, view.sequence->prompt_count);
     if (since == view.sequence->count) return true;
     tkd_plan *plan = tkd_change_plan(writer);
-    double decay = tkd_pow(view.settings->top_p_decay, (double)(view.sequence->count - since));
-    plan->top_p = tkd_max(plan->top_p * decay, view.settings->top_p_min);
+    plan->top_p = tkd_decayed_top_p(plan->top_p, view.settings->top_p_decay,
+                                    view.settings->top_p_min, view.sequence->count - since);
     return true;
 }
 
