@@ -21,9 +21,10 @@ import torch
 import toy
 import vllm
 import vllm.v1.worker.cpu.shm  # vLLM's own stand-ins for streams and pinned memory
+from vllm.utils.cpu_resource_utils import get_memory_affinity
 from vllm.v1.attention.backends.cpu_attn import ops
 from vllm.v1.sample.ops import topk_topp_sampler
-from vllm.v1.worker.cpu_worker import CPUWorker
+from vllm.v1.worker import cpu_worker
 from vllm.v1.worker.gpu.spec_decode.ngram.speculator import NgramGPUSpeculator
 
 
@@ -54,7 +55,7 @@ def attend(query, key_cache, value_cache, output, query_start_loc, seq_lens, blo
         ).transpose(0, 1)
 
 
-class Worker(CPUWorker):
+class Worker(cpu_worker.CPUWorker):
     """As --worker-cls, this brings the stand-ins to a process that vLLM starts."""
 
 
@@ -66,6 +67,9 @@ for name in ("gelu_new", "silu_and_mul"):  # which a layer looks up, though it r
 torch.ops._C.init_cpu_memory_env = lambda nodes: None
 torch.ops._C.fused_gumbel_argmax = gumbel_argmax
 torch.ops._C.greedy_argmax = lambda logits: logits.argmax(-1)
+
+# Replicas share the machine's NUMA nodes, of which there may be only one.
+cpu_worker.get_worker_memory_nodes = lambda assigned: get_memory_affinity()
 
 # The interpreter fails on two kernels. vLLM has top-k in torch too, and any drafts will do.
 topk_topp_sampler.HAS_TRITON = False

@@ -64,9 +64,9 @@ class _Scheduler(Mixin):
             for name, ending in self._endings.items():
                 counts[name] = int(ending == Ending.NAN_LOGITS)
         # vLLM calls this for each request, so a step that has nothing to look for goes round it.
-        vars(self).pop("_update_request_with_output", None)
+        self.__dict__.pop("_update_request_with_output", None)
         if not self._endings and not self._loops:
-            vars(self)["_update_request_with_output"] = super()._update_request_with_output
+            self.__dict__["_update_request_with_output"] = super()._update_request_with_output
         return super().update_from_output(scheduler_output, model_runner_output, *rest, **options)
 
     def _update_request_with_output(
