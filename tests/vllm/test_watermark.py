@@ -1,7 +1,7 @@
 """An engine's watermark, on tokdraw's requests, as vLLM's own detectors see it."""
 
 import pytest
-from engines import asking, run, running
+from engines import asking, no_waiting, run, running
 from vllm.exceptions import VLLMValidationError
 from vllm.v1.watermarking import DualKeyGumbelWatermarkDetector, GumbelWatermarkDetector
 
@@ -22,7 +22,8 @@ def test_a_request_keeps_it_unless_the_engine_lets_it_go(algorithm, engine_optio
         for more in ({}, {"temperature": 0}, {"watermarking": False})
     ]
     with running("slots", engine_options, watermark_config=config) as llm:
-        outputs = run(llm, [[4]] * 3, params)
+        with no_waiting(llm):
+            outputs = run(llm, [[4]] * 3, params)
         for escape in ({"watermarking": False}, {"watermark_config": {"key": 1}}):
             with pytest.raises(VLLMValidationError, match="engine's watermark_config"):
                 run(llm, [[4]], asking(escape))
