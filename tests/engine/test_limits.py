@@ -96,8 +96,9 @@ WORDS = [f"{number:x}~" for number in range(60_000)]
             "n": 128,
             "bad_words_ids": [list(word.encode()) for word in WORDS[:40_000]],
         },
+        {"prompt": "aX" * 500, "num_beams": 4, "dry_multiplier": 1, "no_repeat_ngram_size": 3},
     ],
-    ids=["scores", "events", "echo", "history", "stop", "choices", "bad words"],
+    ids=["scores", "events", "echo", "history", "stop", "choices", "bad words", "beams"],
 )
 def test_a_large_request_takes_no_more_than_its_estimate(capped, cramped, body):
     estimate = int(re.search(r"may take (\d+) MiB", cramped.refusal(**body)["message"])[1])

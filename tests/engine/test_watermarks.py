@@ -1,9 +1,11 @@
 """An operator's watermark: requests carry it, cannot tune it, and never see its key."""
 
 import json
+import subprocess
 
 import pytest
-from running import run, serving
+from running import BUILD, PROGRAM, run, serving
+from toy import ID
 
 KEY = "8675309112358"
 MARKS = {
@@ -38,6 +40,34 @@ def test_the_key_marks_every_request_and_appears_nowhere(toy_model, server, mark
             assert (shown[-1].status_code, shown[-1].json()["error"]["param"]) == (400, param)
         said = [f"{reply.headers} {reply.text}" for reply in shown]
         assert KEY not in json.dumps([*said, marked.log.read_text(), ran.stderr.decode()])
+
+
+def p_value(model, text, *mark):
+    words = [PROGRAM, "detect", "-m", model, "--json", *mark]
+    found = json.loads(subprocess.check_output(list(map(str, words)), input=text.encode()))
+    return found["p_value"]
+
+
+@pytest.mark.parametrize("mark", MARKS.values(), ids=MARKS)
+def test_detect_finds_the_mark_in_a_reply(toy_model, mark):
+    # Capitals are in no pair, so the text splits into the tokens that were drawn.
+    capitals = [ID[chr(letter)] for letter in range(ord("A"), ord("Z") + 1)]
+    asked = ASKED | {"max_tokens": 200, "temperature": 2, "allowed_token_ids": capitals}
+    with serving(toy_model, *mark) as marked:
+        text, plain = marked.text(**asked), marked.text(**asked, watermarking=False)
+    assert p_value(toy_model, text, *mark) < 1e-6
+    assert p_value(toy_model, plain, *mark) > 1e-3
+
+
+@pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
+def test_detect_finds_a_presets_mark_in_the_real_models_reply(tmp_path):
+    model, secret = BUILD / "models/test.gguf", tmp_path / "secret.json"
+    secret.write_text(json.dumps({"watermark_key": KEY}))
+    with serving(model, "--context", 256, "--preset", secret, program=PROGRAM) as marked:
+        asked = {"model": "any", "prompt": "Once upon a time", "max_tokens": 40, "seed": 1}
+        reply = marked.openai.completions.create(**asked, extra_body={"min_tokens": 40})
+    assert p_value(model, reply.choices[0].text, "--preset", secret) < 1e-6
+    assert p_value(model, reply.choices[0].text, "--watermark-key", 1) > 1e-4
 
 
 def test_a_request_may_bring_its_own_key_to_a_server_with_none(toy_model, server):
