@@ -43,6 +43,7 @@ PLAN = {
         "-c floor,tokdraw,two-threads,llama.cpp -s mixed -r peaked -b 16 -n 32",
         "-c floor,tokdraw,two-threads,llama.cpp -s mixed -r peaked -b 256",
     ],
+    "marks": ["-s min-p,marks -n 2 -r peaked,flat", "-s min-p,gumbel,synthid -n 4 -r {models}"],
     "histories": [f"-s history -r peaked -n 2 -H {tokens}" for tokens in (100000, 1000000)],
 }
 

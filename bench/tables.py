@@ -122,6 +122,13 @@ def histories(results: Results) -> str:
     return table(["prompt tokens", "first step", "later steps"], lines)
 
 
+def marks(results: Results) -> str:
+    floors = {(r.setting, r.rows): number(r.floors) for r in results["marks"]}
+    settings, rows = (distinct(names) for names in zip(*floors, strict=True))
+    lines = ([name, *(floors.get((name, each), "") for each in rows)] for name in settings)
+    return table(["floors", *rows], lines)
+
+
 def memory(results: Results) -> str:
     single = [r for part in results.values() for r in part if r.batch == 1 and r.history < 10_000]
     context = max(r.own("context_bytes") / r.columns for r in single if r.columns >= 128_000)
@@ -139,5 +146,5 @@ def memory(results: Results) -> str:
 
 
 def all_tables(results: Results) -> dict[str, str]:
-    makers = synthetic, real_rows, cliffs, vocabularies, batches, histories, memory
+    makers = synthetic, real_rows, cliffs, vocabularies, batches, histories, memory, marks
     return {make.__name__: make(results) for make in makers}
