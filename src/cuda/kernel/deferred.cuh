@@ -69,7 +69,7 @@ TKD_OUTLINE tkd_verdict tkd_judge_typical(tkd_band *band, float logit, bool open
 }
 
 /* From the scan's sums if they can tell, and else from the groups that they leave in doubt. */
-TKD_OUTLINE tkd_verdict tkd_judge(tkd_band *band, tkd_entry winner, float *scratch) {
+TKD_INLINE tkd_verdict tkd_judge(tkd_band *band, tkd_entry winner, float *scratch) {
     bool is_top_p = band->deferred_stage == TKD_STAGE_TOP_P;
     /* Typical may drop the best token, and scores from another base round otherwise. */
     if (winner.logit == -INFINITY || (!is_top_p && tkd_racing.was_close)) return TKD_UNSURE;
@@ -82,7 +82,7 @@ TKD_OUTLINE tkd_verdict tkd_judge(tkd_band *band, tkd_entry winner, float *scrat
 }
 
 /* Makes the cut on the band that it was meant for. What lies past the tail stays dead. */
-TKD_OUTLINE void tkd_settle_cut(tkd_band *band) {
+TKD_INLINE void tkd_settle_cut(tkd_band *band) {
     __shared__ tkd_edge tail;
     __shared__ double divisor;
     tkd_block_update([&] {

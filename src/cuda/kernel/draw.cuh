@@ -46,7 +46,9 @@ TKD_OUTLINE int32_t tkd_draw_adaptive_p(tkd_band *band, tkd_request *request) {
 }
 
 /* It comes last, as it has to edit the token's group again to learn its old logit. */
-TKD_OUTLINE void tkd_update_adaptive_p(tkd_request *request, int32_t token) {
+TKD_OUTLINE void tkd_update_adaptive_p(tkd_request *request) {
+    __syncthreads();
+    int32_t token = request->outcome.token;
     tkd_edit_range(request, (uint32_t)token / TKD_GROUP * TKD_GROUP, TKD_GROUP);
     if (threadIdx.x != 0) return;
     double probability = tkd_old_probability(tkd_adapting, tkd_read_token(&request->row, token));
@@ -90,14 +92,14 @@ TKD_INLINE void tkd_draw_row(tkd_band *band, tkd_request *request, float best) {
         token = tkd_draw_mirostat(band, request);
     }
     if (threadIdx.x == 0) request->outcome.token = token;
-    tkd_report(band, request, token);
-    if (job.plan.draw == TKD_DRAW_ADAPTIVE_P) tkd_update_adaptive_p(request, token);
+    tkd_report(band, request);
+    if (job.plan.draw == TKD_DRAW_ADAPTIVE_P) tkd_update_adaptive_p(request);
 }
 
 /* Scans a slice of the row, and returns true in the last of its blocks, which is to go on. A row
  * that has failed already is counted in all the same: see tkd_accept_rows. */
-TKD_OUTLINE bool tkd_scan_and_arrive(tkd_request *request, uint32_t *arrivals, uint32_t slice,
-                                     uint32_t slices) {
+TKD_INLINE bool tkd_scan_and_arrive(tkd_request *request, uint32_t *arrivals, uint32_t slice,
+                                    uint32_t slices) {
     bool met_nan = !request->status && tkd_scan_slice(request, slice, slices);
     uint32_t arrived = tkd_block_arrive(arrivals, slices, met_nan);
     if (arrived >> TKD_FLAG_SHIFT && !request->job.plan.nan_bans) {

@@ -171,7 +171,7 @@ TKD_OUTLINE void tkd_value_entry(const tkd_request *request, tkd_rule rule, tkd_
 }
 
 /* Each token is one thread's, which has all its loads in flight together. */
-TKD_OUTLINE void tkd_apply_tally(const tkd_request *request, tkd_rule rule) {
+TKD_INLINE void tkd_apply_tally(const tkd_request *request, tkd_rule rule) {
     constexpr uint32_t count = TKD_LIST_MOST / TKD_THREADS;
     const tkd_row *row = &request->row;
     tkd_tallied *entries = &tkd_room.tally[threadIdx.x];

@@ -93,7 +93,7 @@ TKD_OUTLINE void tkd_write_ranks(tkd_band *band, const tkd_request *request) {
 }
 
 /* Uses the band up. */
-TKD_INLINE void tkd_write_logprobs(tkd_band *band, tkd_request *request, int32_t token) {
+TKD_INLINE void tkd_write_logprobs(tkd_band *band, tkd_request *request) {
     for (size_t i = threadIdx.x; i < request->job.queries.count; i += TKD_THREADS) {
         int32_t query = tkd_listed<tokdraw_logprob>(request, request->job.queries.at)[i].token;
         request->answers[i] = (float)tkd_logprob(tkd_band_logit(band, query));
@@ -101,7 +101,7 @@ TKD_INLINE void tkd_write_logprobs(tkd_band *band, tkd_request *request, int32_t
     if (request->job.queries.count && request->ranks) tkd_write_ranks(band, request);
     if (request->job.plan.top_logprobs < 0) return;
     if (threadIdx.x == 0) {
-        request->outcome.logprob = (float)tkd_logprob(tkd_band_logit(band, token));
+        request->outcome.logprob = (float)tkd_logprob(tkd_band_logit(band, request->outcome.token));
     }
     if (request->top_room == 0) return;
     uint32_t written = tkd_write_top(band, request->top, request->top_room);
@@ -128,7 +128,7 @@ TKD_OUTLINE void tkd_report_raw(tkd_band *band, tkd_request *request) {
     tkd_report_mass(band, tkd_block_sum(mass));
 }
 
-TKD_INLINE void tkd_report(tkd_band *band, tkd_request *request, int32_t token) {
+TKD_INLINE void tkd_report(tkd_band *band, tkd_request *request) {
     const tkd_job &job = request->job;
     if (job.counts_survivors) tkd_write_statistics(band, request);
     if (request->kept_room) tkd_write_kept(band, request);
@@ -141,7 +141,7 @@ TKD_INLINE void tkd_report(tkd_band *band, tkd_request *request, int32_t token) 
     } else {
         tkd_report_raw(band, request);
     }
-    tkd_write_logprobs(band, request, token);
+    tkd_write_logprobs(band, request);
 }
 
 #endif

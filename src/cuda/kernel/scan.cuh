@@ -37,7 +37,7 @@ TKD_INLINE void tkd_store_mass(const tkd_row *row, uint32_t index, tkd_piece pie
 }
 
 /* Returns whether this thread met a NaN. `raw_maxima` may be NULL. */
-TKD_OUTLINE bool tkd_scan_tile(const tkd_row *row, float *raw_maxima, uint32_t tile) {
+TKD_INLINE bool tkd_scan_tile(const tkd_row *row, float *raw_maxima, uint32_t tile) {
     uint32_t first = tile * (TKD_TILE / TKD_PIECE) + threadIdx.x;
     uint32_t edited[TKD_PIECES_IN_FLIGHT], allowed[TKD_PIECES_IN_FLIGHT];
     tkd_piece pieces[TKD_PIECES_IN_FLIGHT];

@@ -153,7 +153,7 @@ TKD_INLINE tkd_selected tkd_select_tie() {
 }
 
 /* Runs tkd_selecting. It ends, because the lowest and the highest key never share a bin. */
-TKD_OUTLINE tkd_selected tkd_select(tkd_band *band) {
+TKD_INLINE tkd_selected tkd_select(tkd_band *band) {
     tkd_selection &selection = tkd_selecting;
     if (!tkd_list_from(band, selection.window.low)) tkd_narrow(band);
     for (;;) {
@@ -204,7 +204,7 @@ TKD_OUTLINE float tkd_low_for_target(tkd_band *band, bool by_mass, uint64_t targ
 
 /* Puts the first `count` tokens, at most one for each thread, into band->first in rank order.
  * Returns how many there are. */
-TKD_OUTLINE uint32_t tkd_rank_first(tkd_band *band, uint32_t count) {
+TKD_INLINE uint32_t tkd_rank_first(tkd_band *band, uint32_t count) {
     tkd_edge edge = tkd_edge_at_count(band, count);
     tkd_block_update([] { tkd_candidate_count = 0; });
     tkd_visit(band, edge.logit, [&](float logit, int32_t token) {
