@@ -28,8 +28,10 @@ size_t tkd_position_before(const tokdraw_sequence *sequence, size_t end, size_t 
 
 tkd_span tkd_shown_bytes(const tokdraw_sequence *sequence, size_t index) {
     const tkd_text *text = &sequence->text;
-    return tkd_span_after(tkd_output_bytes(sequence, sequence->prompt_count + index),
-                          text->drops_space && text->first_text == index + 1);
+    tkd_span bytes = tkd_output_bytes(sequence, sequence->prompt_count + index);
+    if (!text->drops_space || text->first_text != index + 1) return bytes;
+    assert(bytes.length && bytes.bytes[0] == ' ');
+    return tkd_span_after(bytes, 1);
 }
 
 /* Whether the output starts a text, rather than continuing the prompt's. */

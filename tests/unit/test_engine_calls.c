@@ -99,7 +99,7 @@ TEST(tokens_are_scored_and_ranked_without_a_draw) {
     assert_int_equal(result.status, TOKDRAW_OK);
     assert_int_equal(result.token, -1);
     assert_memory_equal(ranks, ((uint32_t[]){3, 2, 9, 0}), sizeof ranks);
-    assert_true(fabs(queries[0].logprob - queries[2].logprob - 4) < 1e-6);
+    assert_true(fabsf(queries[0].logprob - queries[2].logprob - 4) < 1e-6f);
     tokdraw_sequence_free(sequence);
 }
 

@@ -81,10 +81,10 @@ static tokdraw_sampler *random_marking(rng *random, size_t size) {
         "'watermark_config':{'key':3,'context_width':2,'deduplicate_contexts_max_history':3}",
         "'watermark_config':{'key':4,'context_width':6,'algorithm':'dual_key_gumbel','alpha':0.5}",
         "'watermarking_config':{'keys':[1,-2,3],'ngram_len':3,'sampling_table_size':1000}",
-        "'watermarking_config':{'keys':[7,8],'ngram_len':2,'context_history_size':2,"
-        "'sampling_table_size':256}",
-        "'watermarking_config':{'keys':[1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16],'ngram_len':3,"
-        "'skip_first_ngram_calls':true,'sampling_table_size':512,'sampling_table_seed':9}",
+        ("'watermarking_config':{'keys':[7,8],'ngram_len':2,'context_history_size':2,"
+         "'sampling_table_size':256}"),
+        ("'watermarking_config':{'keys':[1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16],'ngram_len':3,"
+         "'skip_first_ngram_calls':true,'sampling_table_size':512,'sampling_table_seed':9}"),
         "'watermarking_config':{}",
         "'watermarking_config':{'bias':3e38,'greenlist_ratio':0.6,'context_width':3}",
         "'watermarking_config':{'bias':-1,'hashing_key':18000000000000000000}"};
