@@ -59,13 +59,19 @@ TKD_OUTLINE bool tkd_end_slot_row(const tkd_launch &launch) {
     return false;
 }
 
+/* Called, so that the kernel holds no register while a row is sampled. */
+TKD_OUTLINE bool tkd_end_row(const tkd_launch &launch) {
+    if (launch.rows.slots) return tkd_end_slot_row(launch);
+    tkd_end_batch_row(launch);
+    return false;
+}
+
 static __global__ void __launch_bounds__(TKD_THREADS, TKD_BLOCKS_PER_PROCESSOR)
     tokdraw_kernel(const __grid_constant__ tkd_launch launch) {
     if (!(launch.rows.slots ? tkd_begin_slot_row(launch) : tkd_begin_batch_row(launch))) return;
     do {
         tkd_sample_row(&tkd_block_band, &tkd_block_request);
-    } while (launch.rows.slots && tkd_end_slot_row(launch));
-    if (!launch.rows.slots) tkd_end_batch_row(launch);
+    } while (tkd_end_row(launch));
 }
 
 cudaError_t tkd_launch_kernel(tkd_launch launch, cudaStream_t stream) {
