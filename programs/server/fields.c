@@ -2,6 +2,7 @@
 
 #include "engine/model.h"
 #include "params/builder.h"
+#include "params/names.h"
 #include "text/utf8.h"
 
 #include <stdarg.h>
@@ -141,6 +142,23 @@ bool fields_take_parameters(fields *from, tokdraw_params *params) {
         } else if (tkd_params_set_value(params, key, value, &from->fault->error) != TOKDRAW_OK) {
             return fields_blame(from, key);
         }
+    }
+    return true;
+}
+
+/* A client that could tune the operator's watermark could make it show which tokens it favours. As
+ * in vLLM, it may only do without. */
+bool fields_spare_watermark(fields *from) {
+    for (size_t i = 0; i < from->body.count; i++) {
+        const tkd_name *known = tkd_find_name(tkd_key_at(&from->body, i));
+        if (!known || tkd_member_at(&from->body, i)->kind == TKD_NULL ||
+            !(tkd_starts_with(known->spelling, "watermark_") ||
+              tkd_starts_with(known->spelling, "watermarking_")))
+            continue;
+        error_set(&from->fault->error, TOKDRAW_BAD_PARAMETER,
+                  "%s cannot be set, as this server has a watermark of its own",
+                  tkd_show_label(known->spelling).text);
+        return fields_blame(from, known->spelling);
     }
     return true;
 }

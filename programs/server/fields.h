@@ -38,6 +38,9 @@ bool fields_take_count(fields *from, const char *name, size_t least, size_t most
 bool fields_take_unsupported(fields *from);
 bool fields_take_parameters(fields *from, tokdraw_params *params);
 
+/* Refuses the fields that would tune a watermark. */
+bool fields_spare_watermark(fields *from);
+
 /* Null, false, or an empty string, list or object. */
 bool fields_is_idle(const tkd_value *value);
 

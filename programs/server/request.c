@@ -1,6 +1,5 @@
 #include "server/request.h"
 
-#include "params/names.h"
 #include "server/prompts.h"
 
 #include <stdio.h>
@@ -190,23 +189,6 @@ bool request_is_marked(const tkd_value *params) {
            !has_word(params, "watermark_algorithm", "none");
 }
 
-/* A client that could tune the operator's watermark could make it show which tokens it favours. As
- * in vLLM, it may only do without. */
-static bool spare_watermark(fields *from) {
-    for (size_t i = 0; i < from->body.count; i++) {
-        const tkd_name *known = tkd_find_name(tkd_key_at(&from->body, i));
-        if (!known || tkd_member_at(&from->body, i)->kind == TKD_NULL ||
-            !(tkd_starts_with(known->spelling, "watermark_") ||
-              tkd_starts_with(known->spelling, "watermarking_")))
-            continue;
-        error_set(&from->fault->error, TOKDRAW_BAD_PARAMETER,
-                  "%s cannot be set, as this server has a watermark of its own",
-                  tkd_show_label(known->spelling).text);
-        return fields_blame(from, known->spelling);
-    }
-    return true;
-}
-
 static int64_t whole_or(const tkd_value *params, const char *name, int64_t otherwise) {
     tkd_as_whole(tkd_get(params, name), &otherwise);
     return otherwise;
@@ -301,7 +283,7 @@ static bool take_all(const server *owner, fields *from, request *out) {
     bool is_infill = false;
     size_t beams = 0;
     return fields_take_string(from, "model", &model) && fields_take_unsupported(from) &&
-           (!owner->is_marked || spare_watermark(from)) && take_stream(from, out) &&
+           (!owner->is_marked || fields_spare_watermark(from)) && take_stream(from, out) &&
            take_options(from, &work->options, &beams) &&
            take_prompts(owner, from, out, &is_infill) &&
            set_defaults(owner, out, is_infill || work->options.regenerate, beams, error) &&

@@ -67,8 +67,9 @@ def _scalar(node: Any) -> str:
         return json.dumps(_WORDS[word])
     digits: str = word.replace("_", "") if re.match(r"[-+]?[.0-9]", word) else ""
     if re.fullmatch(r"[-+]?0+[1-7][0-7]+", digits):
+        shown = "a number" if "watermark" in node.start_mark.buffer.lower() else digits  # a key?
         raise ValueError(
-            f"{where}: {digits} is octal in YAML 1.1 and decimal in 1.2; drop the zero, or quote it"
+            f"{where}: {shown} is octal in YAML 1.1 and decimal in 1.2; drop the zero, or quote it"
         )
     if re.fullmatch(r"[-+]?0x[0-9a-f]+", digits) and -(2**63) <= int(digits, 16) < 2**63:
         return str(int(digits, 16))

@@ -155,14 +155,15 @@ def test_the_client_raises_its_own_errors_and_lists_the_model(client):
 def test_beams_match_transformers(client, original):
     tokenizer, model = original
     prompt = tokenizer("The capital of France is", return_tensors="pt")
-    rows = model.generate(**prompt, num_beams=3, num_return_sequences=3, max_new_tokens=6)
+    rows = model.generate(**prompt, num_beams=4, num_return_sequences=4, max_new_tokens=6)
     expected = tokenizer.batch_decode(
         rows[:, prompt.input_ids.shape[1] :], skip_special_tokens=True
     )
 
-    asked = {"model": "any", "prompt": "The capital of France is", "max_tokens": 6, "n": 3}
+    asked = {"model": "any", "prompt": "The capital of France is", "max_tokens": 6, "n": 4}
     reply = client.completions.create(**asked, extra_body={"use_beam_search": True})
-    assert [choice.text for choice in reply.choices] == expected
+    # The four scores lie closer together than libllama's f16 cache can tell.
+    assert sorted(choice.text for choice in reply.choices) == sorted(expected)
 
 
 def test_healing_finishes_a_word(client):
