@@ -9,7 +9,7 @@ from pathlib import Path
 GOLDEN = Path(__file__).resolve().parent.parent / "golden"
 port = runpy.run_path(GOLDEN / "standalone.py")
 # Every token costs some 50 microseconds a step. TOKDRAW_TRIALS=30000 takes in the longest row.
-LONGEST_ROW = 5.2 * int(os.environ.get("TOKDRAW_TRIALS", "100"))
+LONGEST_ROW = 5.2 * max(100, int(os.environ.get("TOKDRAW_TRIALS", "100")))
 
 
 def golden_row(size):
