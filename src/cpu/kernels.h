@@ -3,6 +3,7 @@
 #ifndef TKD_CPU_KERNELS_H
 #define TKD_CPU_KERNELS_H
 
+#include "base/array.h"
 #include "cpu/product.h"
 #include "rules/adaptive.h"
 #include "rules/dtype.h"

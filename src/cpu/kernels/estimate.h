@@ -31,7 +31,7 @@ SPECIALISED tkd_estimate estimate_as(const float *logits, size_t count, tkd_slop
     vf deepest = vf_splat((float)TKD_LOWEST_EXPONENT / slope.rate);
     tkd_estimate sums = {0, 0};
     for (size_t start = 0; start < count; start += SHORT_RUN) {
-        size_t end = count - start < SHORT_RUN ? count : start + SHORT_RUN;
+        size_t end = tkd_smaller(count, start + SHORT_RUN);
         vf mass = vf_splat(0), other = mass;
         for (size_t i = start; i < end; i += STEP) {
             float padded[STEP];
@@ -78,8 +78,7 @@ SPECIALISED tkd_estimate estimate_roughly_as(const float *logits, size_t count, 
     vf deepest = vf_splat((float)TKD_LOWEST_EXPONENT / slope.rate);
     tkd_estimate sums = {0, 0};
     for (size_t start = 0; start < count; start += (size_t)WAYS * SHORT_RUN) {
-        size_t end =
-            count - start < (size_t)WAYS * SHORT_RUN ? count : start + (size_t)WAYS * SHORT_RUN;
+        size_t end = tkd_smaller(count, start + (size_t)WAYS * SHORT_RUN);
         vf masses[WAYS] = {0}, moments[WAYS] = {0};
         for (size_t i = start; i < end; i += STEP) {
             float padded[STEP];
@@ -112,8 +111,7 @@ static tkd_estimate estimate_depths(const float *logits, size_t count, float bes
     vi seen = {0};
     tkd_estimate sums = {0, 0};
     for (size_t start = 0; start < count; start += (size_t)WAYS * SHORT_RUN) {
-        size_t end =
-            count - start < (size_t)WAYS * SHORT_RUN ? count : start + (size_t)WAYS * SHORT_RUN;
+        size_t end = tkd_smaller(count, start + (size_t)WAYS * SHORT_RUN);
         vf depths[WAYS] = {0}, squares[WAYS] = {0};
         for (size_t i = start; i < end; i += STEP) {
             float padded[STEP];

@@ -128,7 +128,7 @@ static uint64_t weigh_raw(const float *logits, size_t count, float best) {
     enum { RUN = 256 * LANES };
     uint64_t mass = 0;
     for (size_t start = 0; start < count; start += RUN) {
-        size_t end = count - start < RUN ? count : start + RUN, i = start;
+        size_t end = tkd_smaller(count, start + RUN), i = start;
         vi coarse = {0}, fine = {0};
         for (; i < end; i += STEP) {
             float padded[STEP];
