@@ -112,7 +112,7 @@ size_t index_in(const tkd_value *order, tkd_span stage) {
     return index;
 }
 
-/* llama.cpp no longer has a window of everything. */
+/* Recent llama.cpp has no window of everything. */
 static void check_window(const tkd_value *report, const char *window, const char *its_rules) {
     const tkd_value *given = given_value(report, window);
     if (given && given->kind == TKD_INTEGER && given->integer < 0 &&
